@@ -1,0 +1,35 @@
+"""Parameter fitting as reinforcement learning. Importing this package registers its environments."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import gymnasium
+
+if TYPE_CHECKING:
+    from fitgym import agents, kvfd, networks
+    from fitgym.lab.fitting import fit
+
+__version__ = "0.1.0"
+__all__ = ["agents", "fit", "kvfd", "networks"]
+
+gymnasium.register(
+    "KVFDFit-v0",
+    entry_point="fitgym.envs.kvfd_fit:KVFDFitEnv",
+    vector_entry_point="fitgym.envs.kvfd_fit:KVFDFitVectorEnv",
+    max_episode_steps=300,
+)
+
+_FUNCTION_HOMES = {"fit": "fitgym.lab.fitting"}
+
+
+def __getattr__(name: str) -> Any:
+    # torch and numba take a second to import, so public names load on first use.
+    if name in _FUNCTION_HOMES:
+        return getattr(import_module(_FUNCTION_HOMES[name]), name)
+    if name in __all__:
+        return import_module(f"fitgym.{name}")
+    raise AttributeError(f"module 'fitgym' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,1 @@
+"""What every layer shares: array types, input checks, priors, compilation and file storage."""

@@ -1,0 +1,18 @@
+"""The one way that loops are compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile with numba, cached on disk.
+
+    The cache misses changes in other files, so kernels that call each other share a file.
+    """
+    # Reordered sums let loops vectorise; NaN and infinity keep their meaning.
+    compile_ = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+    return cast(Function, compile_(function))

@@ -1,0 +1,121 @@
+"""Priors as named bounds, each uniform or log-uniform."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fitgym.common.arrays import Floats, check_between, finite_floats
+
+
+@dataclass(frozen=True)
+class Uniform:
+    """Every value from `low` to `high` is equally likely."""
+
+    low: float
+    high: float
+
+    def __post_init__(self) -> None:
+        check_between("the lower bound", self.low, -math.inf)
+        check_between("the upper bound", self.high, self.low)
+
+
+@dataclass(frozen=True)
+class LogUniform:
+    """Every decade from `low` to `high` is equally likely."""
+
+    low: float
+    high: float
+
+    def __post_init__(self) -> None:
+        check_between("the lower bound of a log-uniform prior", self.low, 0)
+        check_between("the upper bound", self.high, self.low)
+
+
+Bounds = Uniform | LogUniform | tuple[float, float]
+
+
+class Prior:
+    """Independent bounds on k named parameters: `Prior(a=Uniform(0, 1), b=LogUniform(1, 1e3))`.
+
+    A plain pair means `Uniform`. The "unit box" maps each parameter to [0, 1] so that the prior is flat.
+    """
+
+    def __init__(self, **bounds: Bounds) -> None:
+        if not bounds:
+            raise ValueError("a prior needs at least one named parameter")
+        self.bounds = {name: _as_distribution(name, bound) for name, bound in bounds.items()}
+        self.names = tuple(bounds)
+        self.low = np.array([bound.low for bound in self.bounds.values()], dtype=np.float64)
+        self.high = np.array([bound.high for bound in self.bounds.values()], dtype=np.float64)
+        self._logarithmic = [i for i, b in enumerate(self.bounds.values()) if isinstance(b, LogUniform)]
+        self._origin = self._flattened(self.low)
+        self._width = self._flattened(self.high) - self._origin
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __repr__(self) -> str:
+        return f"Prior({', '.join(f'{name}={bound}' for name, bound in self.bounds.items())})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Prior) and self.spec() == other.spec()
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.bounds.items()))
+
+    def _flattened(self, params: Floats) -> Floats:
+        if self._logarithmic:
+            params = params.copy()
+            params[..., self._logarithmic] = np.log(params[..., self._logarithmic])
+        return params
+
+    def to_unit(self, params: Floats) -> Floats:
+        """Parameters (..., k) in the unit box."""
+        return (self._flattened(params) - self._origin) / self._width
+
+    def from_unit(self, unit: Floats) -> Floats:
+        params = self._origin + unit * self._width
+        params[..., self._logarithmic] = np.exp(params[..., self._logarithmic])
+        return self.clip(params)
+
+    def clip(self, params: Floats) -> Floats:
+        return np.minimum(np.maximum(params, self.low), self.high)
+
+    def sample(self, count: int, rng: np.random.Generator | int | None = None) -> Floats:
+        """`count` draws, as (count, k)."""
+        return self.from_unit(np.random.default_rng(rng).random((count, len(self))))
+
+    def box_error(self, estimates: ArrayLike, truths: ArrayLike) -> float:
+        """The RMS of the errors in the unit box, over all parameters and curves."""
+        estimated, true = finite_floats("estimates", estimates), finite_floats("truths", truths)
+        return float(np.sqrt(np.mean((self.to_unit(estimated) - self.to_unit(true)) ** 2)))
+
+    def check(self, name: str, params: Floats) -> None:
+        """Require `params` (..., k) to lie inside the bounds."""
+        for values, (parameter, bound) in zip(params.reshape(-1, len(self)).T, self.bounds.items(), strict=True):
+            outside = values[~((values >= bound.low) & (values <= bound.high))]
+            if outside.size:
+                raise ValueError(
+                    f"{name} has {parameter} = {outside[0]:g}, "
+                    f"outside the prior's {bound.low:g} to {bound.high:g}"
+                )
+
+    def spec(self) -> list[Any]:
+        """The prior as JSON data."""
+        return [[name, type(b).__name__, float(b.low), float(b.high)] for name, b in self.bounds.items()]
+
+    @classmethod
+    def from_spec(cls, spec: list[Any]) -> "Prior":
+        kinds: dict[str, type[Uniform | LogUniform]] = {"Uniform": Uniform, "LogUniform": LogUniform}
+        return cls(**{name: kinds[kind](low, high) for name, kind, low, high in spec})
+
+
+def _as_distribution(name: str, bound: Bounds) -> Uniform | LogUniform:
+    if isinstance(bound, Uniform | LogUniform):
+        return bound
+    if np.shape(bound) != (2,):
+        raise ValueError(f"the bounds of {name} must be Uniform, LogUniform or (low, high), got {bound!r}")
+    return Uniform(*bound)

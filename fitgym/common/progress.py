@@ -1,0 +1,32 @@
+"""Progress bars, on standard error so that they stay out of piped results."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import Progress, TimeElapsedColumn
+
+
+@contextmanager
+def progress_bar(description: str, total: float, delay: float = 0.0) -> Iterator[Callable[[float], None]]:
+    """Yield a function that advances a bar. Work that ends within `delay` seconds shows none."""
+    console = Console(stderr=True)
+    bar = Progress(*Progress.get_default_columns(), TimeElapsedColumn(), console=console, redirect_stdout=False)
+    task = bar.add_task(escape(description), total=total)
+    due = time.monotonic() + delay
+
+    def advance(amount: float) -> None:
+        bar.advance(task, amount)
+        if not bar.live.is_started and time.monotonic() >= due:
+            if not (console.is_terminal or console.is_jupyter):
+                console.print(f"{description}...", markup=False)  # A log shows the bar only at its end.
+            bar.start()
+
+    try:
+        advance(0)
+        yield advance
+    finally:
+        if bar.live.is_started:
+            bar.stop()

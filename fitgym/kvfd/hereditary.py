@@ -1,0 +1,199 @@
+"""Compiled hereditary integrals of a depth that is linear between knots.
+
+The power law is a sum of decaying exponentials ("modes"), so each integral is a recurrence and
+its cost is linear in the number of knots. Time runs from 0 to 1 and the peak depth is 1 in this
+file. A `material` row is `[E0, alpha, c]`, for `E(t) = E0 + c t**-alpha / Gamma(1 - alpha)`.
+"""
+
+import math
+
+import numpy as np
+
+from fitgym.common.arrays import Floats
+from fitgym.common.jit import kernel
+
+
+def _gauss_rule(points: int) -> Floats:
+    nodes, weights = np.polynomial.legendre.leggauss(points)
+    return np.column_stack([(nodes + 1) / 2, weights / 2])
+
+
+_MODE_RULE = _gauss_rule(24)
+_INTERVAL_RULE = _gauss_rule(3)
+_FORGOTTEN = 30.0  # A mode remembers nothing older than this many of its time constants.
+TINY = 1e-150  # Keeps products of decays out of the slow subnormal range.
+
+
+@kernel
+def mode_weights(alpha: float, rates: Floats) -> Floats:
+    """Weights w with `t**-alpha / Gamma(1 - alpha) = sum(w * exp(-rates * t))`, for geometric rates.
+
+    This is the trapezoid rule on `sin(pi alpha) / pi * integral r**alpha exp(-r t) d log r`.
+    The two end modes also carry the geometric tails beyond them.
+    """
+    spacing = math.log(rates[1] / rates[0])
+    growth = math.exp(alpha * spacing)
+    weights = np.empty(len(rates))
+    weights[0] = math.sin(math.pi * alpha) / math.pi * spacing * rates[0] ** alpha
+    for mode in range(1, len(rates)):
+        weights[mode] = weights[mode - 1] * growth
+    weights[0] /= -math.expm1(-alpha * spacing)
+    weights[-1] /= -math.expm1((alpha - 1) * spacing)
+    return weights
+
+
+@kernel
+def _along(end: float, rise: float, exponent: float, x: float) -> tuple[float, float]:
+    """Follow a straight piece of depth with sqrt(depth) linear in x, which makes every probe's law smooth.
+
+    Returns the share of the piece's time still to come at x in [0, 1], and d(depth**exponent)/dx.
+    """
+    first, last = math.sqrt(max(end - rise, 0.0)), math.sqrt(end)
+    root_rise = rise / (first + last)
+    root = first + x * root_rise
+    power = root if exponent == 1 else root * root if exponent == 1.5 else root * root * root
+    return (1 - x) * (last + root) / (first + last), 2 * exponent * power * root_rise
+
+
+@kernel
+def mode_states(times: Floats, depth: Floats, exponent: float, rates: Floats) -> Floats:
+    """`integral exp(-rate (t - u)) d(depth**exponent)` up to each knot t, as (knots, modes)."""
+    states = np.zeros((len(times), len(rates)))
+    for i in range(1, len(times)):
+        start, end = depth[i - 1], depth[i]
+        for mode in range(len(rates)):
+            age = rates[mode] * (times[i] - times[i - 1])
+            added = 0.0
+            if exponent == 1:
+                added = (start - end) * math.expm1(-age) / age
+            elif start != end:
+                remembered = min(1.0, _FORGOTTEN / age)
+                for x, weight in _MODE_RULE:
+                    to_come, slope = _along(end, remembered * (end - start), exponent, x)
+                    added += weight * slope * math.exp(-age * remembered * to_come)
+            states[i, mode] = states[i - 1, mode] * math.exp(-age) + added
+    return states
+
+
+@kernel
+def _weighted_sum(weights: Floats, decay: Floats, states: Floats) -> float:
+    total = 0.0
+    for mode in range(len(weights)):
+        total += weights[mode] * decay[mode] * states[mode]
+    return total
+
+
+@kernel
+def _edge_force(
+    modulus: float,
+    alpha: float,
+    scale: float,
+    exponent: float,
+    lags: tuple[float, float],
+    depths: tuple[float, float],
+    pressures: tuple[float, float],
+) -> float:
+    """Ting's force integral over the one interval that holds t1, from its start to t1.
+
+    The pairs hold values at the interval's two ends; `scale` is c / Gamma(1 - alpha).
+    """
+    length = lags[0] - lags[1]
+    speed = (depths[1] - depths[0]) / length
+    creep = scale / (1 - alpha)
+    elapsed = length * pressures[0] / (pressures[0] - pressures[1])
+    lag = lags[0] - elapsed
+    power = lag ** (1 - alpha)
+    pressure = pressures[0] - speed * (modulus * elapsed + creep * (lags[0] ** (1 - alpha) - power))
+    # One Newton step refines t1; what pressure remains enters the force to second order only.
+    elapsed += pressure / (speed * (modulus + scale * power / lag))
+    elapsed = min(max(elapsed, 1e-12 * length), length)
+    force = 0.0
+    for x, weight in _INTERVAL_RULE:
+        to_come, slope = _along(depths[0] + speed * elapsed, speed * elapsed, exponent, x)
+        force += weight * slope * (modulus + scale * (lags[0] - elapsed * (1 - to_come)) ** -alpha)
+    return force
+
+
+@kernel
+def ting_forces(
+    material: Floats,
+    times: Floats,
+    depth: Floats,
+    exponent: float,
+    turn: int,
+    rates: Floats,
+    decays: Floats,
+    depth_states: Floats,
+    load_states: Floats,
+) -> Floats:
+    """Ting's force (N, knots after `turn`) under a contact that only shrinks after that knot.
+
+    The contact at t has the radius that it had at t1, where the "pressure"
+    `integral from t1 to t of E(t - u) d(depth)` vanishes. The force is the usual integral up to t1.
+    """
+    forces = np.zeros((len(material), len(times) - turn - 1))
+    load = depth**exponent
+    for row in range(len(material)):
+        modulus, alpha, strength = material[row, 0], material[row, 1], material[row, 2]
+        weights = strength * mode_weights(alpha, rates)
+        scale = strength / math.gamma(1 - alpha)
+        ones, decay, later_decay = np.ones(len(rates)), np.ones(len(rates)), np.ones(len(rates))
+        edge = turn  # t1 lies between this knot and the next.
+        for i in range(turn + 1, len(times)):
+            for mode in range(len(rates)):
+                decay[mode] = decay[mode] * decays[i - 1, mode] + TINY
+                later_decay[mode] = later_decay[mode] * decays[i - 1, mode] + TINY if i > edge + 1 else 1.0
+            whole = modulus * depth[i] + _weighted_sum(weights, ones, depth_states[i])
+            pressure = whole - modulus * depth[edge] - _weighted_sum(weights, decay, depth_states[edge])
+            later = whole - modulus * depth[edge + 1] - _weighted_sum(weights, later_decay, depth_states[edge + 1])
+            while pressure <= 0 and edge > 0:
+                edge -= 1
+                for mode in range(len(rates)):
+                    later_decay[mode] = decay[mode]
+                    decay[mode] = decay[mode] * decays[edge, mode] + TINY
+                later = pressure
+                pressure = whole - modulus * depth[edge] - _weighted_sum(weights, decay, depth_states[edge])
+            if pressure <= 0 or depth[i] <= 0:
+                break
+            if later < 0 and edge < turn:
+                force = modulus * load[edge] + _weighted_sum(weights, decay, load_states[edge])
+                lags = (times[i] - times[edge], times[i] - times[edge + 1])
+                depths = (depth[edge], depth[edge + 1])
+                force += _edge_force(modulus, alpha, scale, exponent, lags, depths, (pressure, later))
+            else:
+                # Noise in the depth has stalled the edge, which then bears a little pressure.
+                force = modulus * load[edge + 1] + _weighted_sum(weights, later_decay, load_states[edge + 1])
+                force += exponent * depth[edge + 1] ** (exponent - 1) * later
+            forces[row, i - turn - 1] = max(force, 0.0)
+    return forces
+
+
+@kernel
+def ring_forces(material: Floats, reach: Floats, rates: Floats, decays: Floats, gains: Floats) -> Floats:
+    """The force (N, knots) under a contact that may shrink and grow again.
+
+    By the method of dimensionality reduction the contact is a bed of independent rings, each of which
+    can push but not pull. `reach` (knots, rings) is how far the probe would press each ring.
+    """
+    knots, rings = reach.shape
+    forces = np.zeros((len(material), knots))
+    for row in range(len(material)):
+        modulus = material[row, 0]
+        weights = material[row, 2] * mode_weights(material[row, 1], rates)
+        states = np.zeros((len(rates), rings))
+        pressed, moved, held = np.zeros(rings), np.zeros(rings), np.zeros(rings)
+        for i in range(1, knots):
+            stiffness = modulus
+            for ring in range(rings):
+                held[ring] = modulus * pressed[ring]
+            for mode in range(len(rates)):
+                weight, decay, gain = weights[mode], decays[i - 1, mode], gains[max(i - 2, 0), mode]
+                stiffness += weight * gains[i - 1, mode]
+                for ring in range(rings):
+                    states[mode, ring] = (states[mode, ring] + gain * moved[ring]) * decay + TINY
+                    held[ring] += weight * states[mode, ring]
+            for ring in range(rings):
+                moved[ring] = max(reach[i, ring] - pressed[ring], -held[ring] / stiffness)
+                pressed[ring] += moved[ring]
+                forces[row, i] += max(held[ring] + stiffness * moved[ring], 0.0)
+    return forces

@@ -1,0 +1,95 @@
+"""A test and a prior together: the function that a search fits."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.special import gamma
+
+from fitgym.common.arrays import Floats
+from fitgym.common.priors import LogUniform, Prior, Uniform
+from fitgym.kvfd.material import NAMES, viscous_ratio
+from fitgym.kvfd.paper import as_test
+from fitgym.kvfd.protocols import Measured, Test, from_spec
+
+# Most real samples are close to a pure power law, where E0 tends to 0 and tau to infinity. No box in
+# (E0, alpha, tau) holds that limit, so this prior bounds the modulus and the viscous ratio in mid-test.
+WIDE_PRIOR = Prior(E_mid=LogUniform(1e-2, 1e13), alpha=Uniform(0.01, 0.99), ratio=LogUniform(1e-3, 1e3))
+
+
+class Model:
+    """The response of `test` as a function of the parameters that `prior` names.
+
+    Those are either (E0, alpha, tau) or (E_mid, alpha, ratio). E_mid is the relaxation modulus at
+    `mid_time`, a tenth of the test's length, and ratio is its viscous part over its elastic part.
+    """
+
+    def __init__(self, test: Test | str, prior: Prior) -> None:
+        self.test = as_test(test)
+        self.prior = _ordered(prior)
+        self.x = self.test.times
+        self.labels = ("time (s)", self.test.quantity)
+        self.cost = self.test.solver.cost
+        self.mid_time = _length(self.test) / 10
+        self._searches_theta = self.prior.names == NAMES
+        if not self._searches_theta:
+            self._check_tau_is_finite()
+
+    def __repr__(self) -> str:
+        return f"{self.test!r} under {self.prior!r}"
+
+    def response(self, params: Floats) -> Floats:
+        """Curves (N, samples) for contiguous parameters (N, 3) inside the prior."""
+        return self.test.solver(self.theta(params))
+
+    def theta(self, params: Floats) -> Floats:
+        """The prior's parameters (..., 3) as [E0, alpha, tau]."""
+        if self._searches_theta:
+            return params
+        modulus, alpha, ratio = params[..., 0], params[..., 1], params[..., 2]
+        theta = np.empty_like(params)
+        theta[..., 0] = modulus / (1 + ratio)
+        theta[..., 1] = alpha
+        theta[..., 2] = self.mid_time * (ratio * gamma(1 - alpha)) ** (1 / alpha)
+        return theta
+
+    def params(self, theta: Floats) -> Floats:
+        """The inverse of `theta`."""
+        if self._searches_theta:
+            return theta
+        ratio = viscous_ratio(theta, self.mid_time)
+        return np.stack([theta[..., 0] * (1 + ratio), theta[..., 1], ratio], axis=-1)
+
+    def spec(self) -> dict[str, Any]:
+        """The model as JSON data."""
+        return {"test": self.test.spec(), "prior": self.prior.spec()}
+
+    @classmethod
+    def from_spec(cls, spec: dict[str, Any]) -> "Model":
+        return cls(from_spec(spec["test"]), Prior.from_spec(spec["prior"]))
+
+    def _check_tau_is_finite(self) -> None:
+        decades = max(abs(math.log10(self.prior.low[2])), abs(math.log10(self.prior.high[2])))
+        if decades / self.prior.low[1] + abs(math.log10(self.mid_time)) > 307:
+            raise ValueError("tau overflows under this prior; narrow its ratio or raise its lowest alpha")
+
+
+def _length(test: Test) -> float:
+    """Seconds from contact to the last sample."""
+    if isinstance(test, Measured):
+        contact = int(np.argmax(test.depth > 0))
+        if contact > 0:
+            return float(test.times[-1] - test.times[contact - 1])
+    return float(test.times[-1] - min(test.times[0], 0))
+
+
+def _ordered(prior: Prior) -> Prior:
+    if not isinstance(prior, Prior):
+        raise ValueError(f"prior must be a kvfd.Prior, such as kvfd.PAPER_PRIOR, got {prior!r}")
+    for names in (NAMES, WIDE_PRIOR.names):
+        if set(prior.names) == set(names):
+            ordered = Prior(**{name: prior.bounds[name] for name in names})
+            if ordered.low.min() <= 0 or ordered.high[1] >= 1:
+                raise ValueError(f"a KVFD prior needs positive bounds, and alpha below 1, got {prior!r}")
+            return ordered
+    raise ValueError(f"a KVFD prior names {NAMES} or {WIDE_PRIOR.names}, got {prior.names}")

@@ -1,0 +1,223 @@
+"""Mechanical tests: a probe, how it is driven, and when the response is sampled. All values are SI."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, Literal, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fitgym.common.arrays import Floats, check_between, check_choice, finite_floats
+from fitgym.kvfd.depth_control import DepthControl
+from fitgym.kvfd.force_control import ForceControl
+from fitgym.kvfd.material import checked_theta
+from fitgym.kvfd.probes import Plate, Probe
+
+MAX_SAMPLES = 20_000
+_SAME_TIME = 1e-10  # Times closer than this share of the test differ by rounding only.
+_CONTACT_NOISE = 0.02  # A first depth below this share of the peak can be read as no depth.
+
+
+class Test(ABC):
+    """What all tests share. Subclasses are frozen dataclasses."""
+
+    __test__ = False  # Tells pytest that this is no test case.
+    probe: Probe
+    times: Floats
+
+    def response(self, theta: ArrayLike) -> Floats:
+        """Curves (..., len(times)) for parameters (..., 3), ordered [E0 in Pa, alpha, tau in s]."""
+        checked = checked_theta("theta", theta)
+        return self.solver(checked.reshape(-1, 3)).reshape(*checked.shape[:-1], len(self.times))
+
+    @cached_property
+    def solver(self) -> DepthControl | ForceControl:
+        """The response without input checks, for contiguous parameters (N, 3)."""
+        return self._build_solver()
+
+    @abstractmethod
+    def _build_solver(self) -> DepthControl | ForceControl: ...
+
+    @property
+    def quantity(self) -> str:
+        """What the response is, with its unit."""
+        return "stress (Pa)" if isinstance(self.probe, Plate) else "force (N)"
+
+    def spec(self) -> dict[str, Any]:
+        """The test as JSON data."""
+        return _spec(self)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Test) and self.spec() == other.spec()
+
+    def __hash__(self) -> int:
+        return hash((self.probe, self.times.tobytes()))
+
+    def __repr__(self) -> str:
+        settings = {name: value for name, value in self.spec().items() if isinstance(value, float | str)}
+        kind = settings.pop("kind")
+        details = "".join(f"{name}={value!r}, " for name, value in settings.items())
+        return f"{kind}({self.probe}, {details}{len(self.times)} times to {self.times[-1]:g} s)"
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.probe, Probe):
+            raise ValueError(f"probe must be a Sphere, Cone, Pyramid, FlatPunch or Plate, got {self.probe!r}")
+        _check_times(self._freeze("times"))
+
+    def _freeze(self, name: str) -> Floats:
+        # A private, read-only copy: networks are matched to a test by its values.
+        array = finite_floats(name, getattr(self, name)).copy()
+        array.setflags(write=False)
+        object.__setattr__(self, name, array)
+        return array
+
+
+class _RampTest(Test):
+    ramp: float
+
+    def _check_ramp(self, name: str, level: float) -> None:
+        check_between(name, level, 0)
+        check_between("ramp (s)", self.ramp, 0)
+        if self.times[0] < 0 or self.times[-1] == 0:
+            raise ValueError(f"times count from the start of the ramp, but the first is {self.times[0]:g}")
+        if self.ramp < _SAME_TIME * self.times[-1]:
+            raise ValueError(f"a ramp of {self.ramp:g} s is too short beside times up to {self.times[-1]:g} s")
+
+    def _snapped_times(self, corners: list[float]) -> Floats:
+        # Near alpha = 1 the response jumps at a corner, so rounding must not decide which side a time is on.
+        times = self.times
+        for corner in corners:
+            times = np.where(np.abs(times - corner) < _SAME_TIME / 2 * times[-1], corner, times)
+        return times
+
+    def _follow(self, corners: list[float], depths: list[float], bonded: bool = False) -> DepthControl:
+        times = self._snapped_times(corners)
+        knots = np.union1d(times, [corner for corner in corners if corner < times[-1]])
+        rows = np.searchsorted(knots, times)
+        return DepthControl(self.probe, knots, np.interp(knots, corners, depths), rows, bonded)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Relaxation(_RampTest):
+    """Indent to `depth` at constant speed in `ramp` seconds, and hold. The response is the force."""
+
+    probe: Probe
+    depth: float
+    ramp: float
+    times: Floats
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_ramp("depth", self.depth)
+
+    def _build_solver(self) -> DepthControl:
+        return self._follow([0, self.ramp], [0, self.depth])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LoadUnload(_RampTest):
+    """Indent to `depth` in `ramp` seconds, and withdraw at the same speed. The response is the force.
+
+    Unloading follows Ting's solution for a shrinking contact. `unloading="paper"` continues the
+    loading integral instead, as the DQMP paper does, which predicts a pulling force.
+    """
+
+    probe: Probe
+    depth: float
+    ramp: float
+    times: Floats
+    unloading: Literal["ting", "paper"] = "ting"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_ramp("depth", self.depth)
+        check_choice("unloading", self.unloading, ("ting", "paper"))
+
+    def _build_solver(self) -> DepthControl:
+        return self._follow([0, self.ramp, 2 * self.ramp], [0, self.depth, 0], bonded=self.unloading == "paper")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Creep(_RampTest):
+    """Raise the load to `force` at a constant rate in `ramp` seconds, and hold. The response is the depth."""
+
+    probe: Probe
+    force: float
+    ramp: float
+    times: Floats
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_ramp("force", self.force)
+
+    @property
+    def quantity(self) -> str:
+        return "strain" if isinstance(self.probe, Plate) else "depth (m)"
+
+    def _build_solver(self) -> ForceControl:
+        return ForceControl(self.probe, self.force, self.ramp, self._snapped_times([0, self.ramp]))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Measured(Test):
+    """Any `depth` history, taken as linear between its `times`. The response is the force.
+
+    Depth counts from the undisturbed surface. If the first sample is already in contact, the depth is
+    taken to have risen linearly from zero at time zero.
+    """
+
+    probe: Probe
+    times: Floats
+    depth: Floats
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        depth = self._freeze("depth")
+        if depth.shape != self.times.shape:
+            raise ValueError(f"depth has shape {depth.shape}, but there are {len(self.times)} times")
+        pressed = self._pressed()
+        if pressed.max() <= 0:
+            raise ValueError("depth is never positive; it must count from the surface into the sample")
+        if not self._starts_after_zero() and pressed[0] > _CONTACT_NOISE * pressed.max():
+            raise ValueError(
+                f"depth is already {depth[0]:g} at the first time, {self.times[0]:g} s; "
+                "time and depth must both count from contact"
+            )
+
+    def _pressed(self) -> Floats:
+        return np.abs(self.depth) if isinstance(self.probe, Plate) else self.depth
+
+    def _starts_after_zero(self) -> bool:
+        return bool(self.times[0] > _SAME_TIME * self.times[-1] and self.times[0] > 0)
+
+    def _build_solver(self) -> DepthControl:
+        rows = np.arange(len(self.times))
+        if self._starts_after_zero() and self._pressed()[0] > 0:
+            return DepthControl(self.probe, np.append(0, self.times), np.append(0, self.depth), rows + 1)
+        return DepthControl(self.probe, self.times, np.append(0, self.depth[1:]), rows)
+
+
+def _check_times(times: Floats) -> None:
+    if times.ndim != 1 or times.size == 0:
+        raise ValueError(f"times must be one-dimensional and not empty, got shape {times.shape}")
+    if len(times) > MAX_SAMPLES:
+        raise ValueError(f"{len(times):,} times are past the limit of {MAX_SAMPLES:,}; average them in blocks")
+    stalled = np.flatnonzero(np.diff(times) <= 1e-3 * _SAME_TIME * np.abs(times).max())
+    if stalled.size:
+        i = stalled[0] + 1
+        raise ValueError(f"times must increase, but times[{i}] = {times[i]:g} follows {times[i - 1]:g}")
+
+
+def _spec(value: Any) -> Any:
+    if isinstance(value, Test | Probe):
+        described: Any = value
+        return {"kind": type(value).__name__} | {f.name: _spec(getattr(value, f.name)) for f in fields(described)}
+    return value if isinstance(value, str) else np.asarray(value, dtype=np.float64).tolist()
+
+
+def from_spec(spec: dict[str, Any]) -> Any:
+    """The test or probe that `Test.spec` described."""
+    kinds = {kind.__name__: kind for kind in (Relaxation, LoadUnload, Creep, Measured, *get_args(Probe))}
+    settings = {name: from_spec(value) if name == "probe" else value for name, value in spec.items()}
+    return kinds[settings.pop("kind")](**settings)

@@ -1,0 +1,39 @@
+"""How networks are built and trained."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from fitgym.common.arrays import check_choice, check_count
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Training settings. The defaults are what works; `"printed"` is the DQMP paper's choice.
+
+    Attributes:
+        samples: Simulated curves, split 80/10/10 into training, validation and test sets.
+        epochs: Passes over the training set.
+        width: Units in each LSTM layer.
+        din_loss: The squared distance in the unit box, or the paper's equation 7.
+        drn_form: A network that reads the measured curve and then scores any candidate, or the paper's,
+            with the residual in and one sigmoid for each action out.
+        drn_loss: Separate errors of the mean reward and of the differences between actions, or equation 6.
+        seed: Seeds the simulation and the first weights.
+    """
+
+    samples: int = 1_000_000
+    epochs: int = 3
+    width: int = 32
+    din_loss: Literal["euclidean", "printed"] = "euclidean"
+    drn_form: Literal["belief", "printed"] = "belief"
+    drn_loss: Literal["advantage", "printed"] = "advantage"
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_count("samples", self.samples, 1000, 50_000_000)
+        check_count("epochs", self.epochs)
+        check_count("width", self.width, 1, 2048)
+        check_count("seed", self.seed, 0)
+        check_choice("din_loss", self.din_loss, ("euclidean", "printed"))
+        check_choice("drn_form", self.drn_form, ("belief", "printed"))
+        check_choice("drn_loss", self.drn_loss, ("advantage", "printed"))

@@ -1,0 +1,61 @@
+"""Simulated training data."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitgym.common.arrays import Floats, Ints
+from fitgym.networks.inputs import NOISE_RANGE
+from fitgym.solvers.fitting.basis import CODE_SIZE, Basis, squared_norm
+
+_WORK_LIMIT = 1.5e10  # In units of a model's cost: about fifteen seconds.
+_SPLIT = (0.8, 0.1, 0.1)
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Noisy curves, as codes and what those leave out, with their true parameters in the unit box."""
+
+    truth: Floats
+    codes: Floats
+    rest: Floats
+
+    def __len__(self) -> int:
+        return len(self.truth)
+
+    def __getitem__(self, rows: Ints | slice) -> "Samples":
+        return Samples(self.truth[rows], self.codes[rows], self.rest[rows])
+
+
+def simulate(basis: Basis, count: int, rng: np.random.Generator, advance: Callable[[float], None]) -> Samples:
+    """Clean curves for `count` samples. `advance` is told each share of the work that is done.
+
+    There are fewer curves than samples if the model is slow; each then serves with several noises.
+    """
+    model = basis.model
+    distinct = int(min(count, max(2000, _WORK_LIMIT / (model.cost * len(model.x)))))
+    clean = Samples(rng.random((distinct, len(model.prior))), np.empty((distinct, CODE_SIZE)), np.empty(distinct))
+    for block in basis.blocks(distinct):
+        curves = model.response(model.prior.from_unit(clean.truth[block]))
+        clean.codes[block], clean.rest[block] = basis.split(curves)
+        advance(len(curves) / distinct)
+    return clean
+
+
+def noisy_splits(basis: Basis, clean: Samples, count: int, rng: np.random.Generator) -> list[Samples]:
+    """Training, validation and test sets that share no clean curve."""
+    edges = np.round(np.cumsum([0, *_SPLIT]) * len(clean)).astype(int)
+    return [
+        _with_noise(basis, clean[np.resize(np.arange(start, stop), round(share * count))], rng)
+        for start, stop, share in zip(edges[:-1], edges[1:], _SPLIT, strict=True)
+    ]
+
+
+def _with_noise(basis: Basis, clean: Samples, rng: np.random.Generator) -> Samples:
+    # White Gaussian noise stays white in an orthonormal basis, so it is drawn there.
+    levels = np.exp(rng.uniform(*np.log(NOISE_RANGE), len(clean)))
+    sigma = levels * np.sqrt(squared_norm(clean.codes) / len(basis.vectors))
+    noise = rng.standard_normal(clean.codes.shape) * sigma[:, None] * basis.vectors.any(axis=0)
+    rest = clean.rest + sigma**2 * rng.chisquare(basis.spare_dimensions, len(clean))
+    return Samples(clean.truth, clean.codes + noise, rest)

@@ -1,0 +1,84 @@
+"""A trained DIN and DRN, tied to the model that they were trained for."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from fitgym.common.arrays import Floats
+from fitgym.common.storage import Arrays, PathLike, read_archive, write_archive
+from fitgym.networks import modules
+from fitgym.networks.inputs import Scaling, residual_inputs
+from fitgym.networks.recipe import Recipe
+from fitgym.solvers.fitting.model import CurveModel
+
+FORMAT_VERSION = 1
+_KIND = "fitgym networks"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Networks:
+    """Get these from `for_model`, `train` or `Networks.load`. Their methods take codes in `vectors`."""
+
+    model_spec: dict[str, Any]
+    recipe: Recipe
+    vectors: Floats
+    scaling: Scaling
+    modules: nn.ModuleDict
+    scores: dict[str, float]
+    """Figures on the test split."""
+
+    def __repr__(self) -> str:
+        return f"Networks({self.recipe})"
+
+    def check_trained_for(self, model: CurveModel) -> None:
+        for part, spec in model.spec().items():
+            if fingerprint(spec) != fingerprint(self.model_spec.get(part)):
+                raise ValueError(f"these networks were trained for another {part}, and cannot serve {model!r}")
+
+    def guess(self, codes: Floats, rest: Floats) -> Floats:
+        """The DIN's estimates (N, k), in the unit box."""
+        return self._run("din", self.scaling.curve_inputs(codes, rest))
+
+    def belief(self, codes: Floats, rest: Floats) -> Floats:
+        """Where in the unit box the DRN places the truth, and its doubt, as (N, k + 1)."""
+        return self._run("drn", self.scaling.curve_inputs(codes, rest))
+
+    def printed_rewards(self, residuals: Floats, rest: Floats, energy: Floats) -> Floats:
+        """The global reward (N, 2**k) of each 1% move, from a DRN of the printed form."""
+        return self._run("drn", residual_inputs(residuals, rest, energy))
+
+    def _run(self, name: str, inputs: torch.Tensor) -> Floats:
+        with torch.inference_mode():
+            return np.asarray(self.modules[name](inputs).numpy(), dtype=np.float64)
+
+    def pack(self) -> tuple[dict[str, Any], Arrays]:
+        """Everything, as JSON data and named arrays."""
+        weights = {name: tensor.numpy() for name, tensor in self.modules.state_dict().items()}
+        metadata = {"model": self.model_spec, "recipe": asdict(self.recipe), "scores": self.scores}
+        return metadata, weights | asdict(self.scaling) | {"vectors": self.vectors}
+
+    @classmethod
+    def unpack(cls, metadata: dict[str, Any], arrays: Arrays) -> "Networks":
+        recipe = Recipe(**metadata["recipe"])
+        loaded = modules.build(recipe, len(metadata["model"]["prior"]))
+        loaded.load_state_dict({name: torch.tensor(arrays[name]) for name in loaded.state_dict()})
+        scaling = Scaling(*(arrays[field.name] for field in fields(Scaling)))
+        return cls(metadata["model"], recipe, arrays["vectors"], scaling, loaded, metadata["scores"])
+
+    def save(self, path: PathLike) -> None:
+        write_archive(path, _KIND, FORMAT_VERSION, *self.pack())
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Networks":
+        return cls.unpack(*read_archive(path, _KIND, FORMAT_VERSION))
+
+
+def fingerprint(spec: Any) -> str:
+    """A short name for JSON data, the same for numbers that differ by rounding only."""
+    rounded = json.loads(json.dumps(spec), parse_float=lambda text: f"{float(text):.11e}")
+    return hashlib.sha256(json.dumps(rounded, sort_keys=True).encode()).hexdigest()[:20]

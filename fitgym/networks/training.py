@@ -1,0 +1,82 @@
+"""Training the DIN and the DRN together, on simulated curves."""
+
+import copy
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+
+from fitgym.common.progress import progress_bar
+from fitgym.networks import modules
+from fitgym.networks.inputs import Scaling
+from fitgym.networks.losses import Objective
+from fitgym.networks.recipe import Recipe
+from fitgym.networks.samples import Samples, noisy_splits, simulate
+from fitgym.networks.trained import Networks
+from fitgym.solvers.fitting.basis import Basis
+from fitgym.solvers.fitting.model import CurveModel
+
+_BATCH = 512
+_EVALUATION_BATCH = 10_000
+_PEAK_LEARNING_RATE = 1e-2
+_SIMULATION_SHARE = 0.15  # Of the progress bar.
+
+
+def train(model: CurveModel, recipe: Recipe | None = None) -> Networks:
+    """New networks for `model`. Each keeps the weights of the epoch that validated best."""
+    recipe = recipe or Recipe()
+    rng = np.random.default_rng(recipe.seed)
+    with _training_mode(), progress_bar("Training the DIN and the DRN for this test", 1.0) as advance:
+        basis = Basis.of(model)
+        clean = simulate(basis, recipe.samples, rng, lambda share: advance(share * _SIMULATION_SHARE))
+        scaling = Scaling.of(clean.codes, len(model.x), basis.spare_dimensions)
+        training, validation, test = noisy_splits(basis, clean, recipe.samples, rng)
+        objective = Objective(basis, recipe, modules.build(recipe, len(model.prior)))
+        inputs = scaling.curve_inputs(training.codes, training.rest)
+        batches = len(training) // _BATCH
+        optimiser = torch.optim.Adam(objective.modules.parameters(), betas=(0.9, 0.99), fused=True)
+        schedule = torch.optim.lr_scheduler.OneCycleLR(
+            optimiser, _PEAK_LEARNING_RATE, recipe.epochs * batches + 1, pct_start=0.1, cycle_momentum=False
+        )
+        best, lowest = copy.deepcopy(objective.modules), {"din": math.inf, "drn": math.inf}
+        for _ in range(recipe.epochs):
+            for rows in rng.permutation(len(training))[: batches * _BATCH].reshape(batches, -1):
+                figures = objective.evaluate(training[rows], inputs[rows], rng)
+                optimiser.zero_grad()
+                torch.autograd.backward([figures["din_loss"], figures["drn_loss"]])
+                optimiser.step()
+                schedule.step()
+                advance((1 - _SIMULATION_SHARE) / (recipe.epochs * batches))
+            scores = _score(objective, scaling, validation)
+            for name, module in objective.modules.items():
+                if scores[f"{name}_loss"] < lowest[name]:
+                    lowest[name] = scores[f"{name}_loss"]
+                    best[name].load_state_dict(module.state_dict())
+        scores = _score(Objective(basis, recipe, best), scaling, test)
+    return Networks(model.spec(), recipe, basis.vectors, scaling, best, scores)
+
+
+def _score(objective: Objective, scaling: Scaling, samples: Samples) -> dict[str, float]:
+    rng = np.random.default_rng(objective.recipe.seed + 1)  # The same states for every epoch.
+    parts = np.array_split(np.arange(len(samples)), math.ceil(len(samples) / _EVALUATION_BATCH))
+    with torch.no_grad():
+        figures = [
+            objective.evaluate(batch, scaling.curve_inputs(batch.codes, batch.rest), rng)
+            for batch in map(samples.__getitem__, parts)
+        ]
+    return {name: float(np.mean([part[name].item() for part in figures])) for name in figures[0]}
+
+
+@contextmanager
+def _training_mode() -> Iterator[None]:
+    # Networks this small gain nothing from threads, and lose a lot when other processes share the cores.
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with threadpool_limits(1, user_api="blas"), torch.inference_mode(False), torch.enable_grad():
+            yield
+    finally:
+        torch.set_num_threads(threads)

@@ -1,0 +1,69 @@
+"""Curves as short codes.
+
+A model's curves span few dimensions. A curve's projection on them, with the size of what is left
+over, holds all that it says about the parameters under white noise.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitgym.common.arrays import Floats
+from fitgym.solvers.fitting.model import CurveModel
+
+CODE_SIZE = 16
+MIN_SAMPLES = 8
+_SURVEY = 256
+_ROUNDING = 1e-11  # Weaker directions are rounding error, and would differ between machines.
+_BLOCK = 1 << 17  # Samples that are computed at once, so that they stay in the processor's cache.
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """Orthonormal `vectors` (samples, CODE_SIZE) for a model's curves. Unused columns are zero."""
+
+    model: CurveModel
+    vectors: Floats
+
+    @classmethod
+    def of(cls, model: CurveModel) -> "Basis":
+        if len(model.x) < MIN_SAMPLES:
+            raise ValueError(f"a fit needs at least {MIN_SAMPLES} samples in a curve, got {len(model.x)}")
+        # Crowd the survey toward the walls, where the most unusual curves are.
+        unit = np.sin(np.pi / 2 * np.random.default_rng(0).random((_SURVEY, len(model.prior)))) ** 2
+        curves = model.response(model.prior.from_unit(unit))
+        shapes = curves / np.linalg.norm(curves, axis=1, keepdims=True)
+        weights, strengths, directions = np.linalg.svd(shapes, full_matrices=False)
+        # Half the samples stay outside the code, to measure the noise.
+        rank = min(CODE_SIZE, len(model.x) // 2, int(np.count_nonzero(strengths > _ROUNDING * strengths[0])))
+        vectors = np.zeros((len(model.x), CODE_SIZE))
+        vectors[:, :rank] = directions[:rank].T * np.copysign(1, weights[0, :rank])
+        return cls(model, vectors)
+
+    @property
+    def spare_dimensions(self) -> int:
+        return len(self.vectors) - int(np.count_nonzero(self.vectors.any(axis=0)))
+
+    def split(self, curves: Floats) -> tuple[Floats, Floats]:
+        """The codes (N, CODE_SIZE) of curves (N, samples), and the sums of squares (N,) that they leave out."""
+        codes = curves @ self.vectors
+        outside = codes @ self.vectors.T
+        outside -= curves
+        return codes, squared_norm(outside)
+
+    def codes(self, params: Floats) -> Floats:
+        """The codes (..., CODE_SIZE) of the model's curves at `params` (..., k)."""
+        rows = np.ascontiguousarray(params).reshape(-1, params.shape[-1])
+        codes = np.empty((len(rows), CODE_SIZE))
+        for block in self.blocks(len(rows)):
+            np.matmul(self.model.response(rows[block]), self.vectors, out=codes[block])
+        return codes.reshape(*params.shape[:-1], CODE_SIZE)
+
+    def blocks(self, curves: int) -> list[slice]:
+        size = max(1, _BLOCK // len(self.vectors))
+        return [slice(start, start + size) for start in range(0, curves, size)]
+
+
+def squared_norm(vectors: Floats) -> Floats:
+    norms: Floats = np.vecdot(vectors, vectors)
+    return norms

@@ -1,0 +1,26 @@
+"""What a search needs to know of the function that it fits."""
+
+from typing import Any, Protocol
+
+from fitgym.common.arrays import Floats
+from fitgym.common.priors import Prior
+
+
+class CurveModel(Protocol):
+    prior: Prior
+    x: Floats
+    labels: tuple[str, str]
+    cost: float
+    """The work for one point of one curve, where 1 is about a nanosecond."""
+
+    def response(self, params: Floats) -> Floats:
+        """Curves (N, len(x)) for contiguous parameters (N, k) inside the prior."""
+
+    def theta(self, params: Floats) -> Floats:
+        """The prior's parameters (..., k) as users name them."""
+
+    def params(self, theta: Floats) -> Floats:
+        """The inverse of `theta`."""
+
+    def spec(self) -> dict[str, Any]:
+        """JSON data that tells this model from every other."""
