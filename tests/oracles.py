@@ -73,7 +73,9 @@ def spring_bed_force(theta, probe, times, depth, springs=600):
     moves, forces = np.zeros((len(times), springs)), np.zeros(len(times))
     for i in range(1, len(times)):
         lags = times[i] - times[: i + 1]
-        stiffness = modulus * (1 - tau**alpha * np.diff(lags ** (1 - alpha)) / np.diff(times[: i + 1]) / gamma(2 - alpha))
+        stiffness = modulus * (
+            1 - tau**alpha * np.diff(lags ** (1 - alpha)) / np.diff(times[: i + 1]) / gamma(2 - alpha)
+        )
         held = stiffness[:-1] @ moves[1:i]
         moves[i] = np.maximum(depth[i] - heights - moves.sum(axis=0), -held / stiffness[-1])
         forces[i] = n * edges[1] * (held + stiffness[-1] * moves[i]).sum()

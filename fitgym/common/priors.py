@@ -99,8 +99,7 @@ class Prior:
             outside = values[~((values >= bound.low) & (values <= bound.high))]
             if outside.size:
                 raise ValueError(
-                    f"{name} has {parameter} = {outside[0]:g}, "
-                    f"outside the prior's {bound.low:g} to {bound.high:g}"
+                    f"{name} has {parameter} = {outside[0]:g}, outside the prior's {bound.low:g} to {bound.high:g}"
                 )
 
     def spec(self) -> list[Any]:

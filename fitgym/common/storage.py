@@ -54,7 +54,7 @@ def read_archive(path: PathLike, kind: str, version: int) -> tuple[dict[str, Any
         raise DamagedFileError(f"{path} is damaged, or is no {kind} file: {error}") from None
     if header.get("kind") != kind:
         raise DamagedFileError(f"{path} is no {kind} file; it holds {header.get('kind', 'something else')}")
-    if header.get("version") not in map(str, range(1, version + 1)):
+    if header.get("version") not in [str(known) for known in range(1, version + 1)]:
         raise ValueError(f"{path} has format version {header.get('version')}; upgrade fitgym to open it")
     if header.get("sha256") != _digest(header.get("metadata", ""), arrays):
         raise DamagedFileError(f"{path} is damaged: its contents do not match their checksum")

@@ -48,7 +48,7 @@ class DepthControl:
 
     def __call__(self, theta: Floats) -> Floats:
         terms = weighted_terms(theta, self._duration, len(self._table) - 1)
-        forces = terms @ self._table
+        forces: Floats = terms @ self._table
         if self._release is not None:
             released = self._release.forces(np.column_stack([theta[:, 0], theta[:, 1], terms[:, 1]]))
             first = np.searchsorted(self._rows, self._release.turn, side="right")
@@ -86,7 +86,8 @@ class _Rings:
 
 def _mode_rates(times: Floats, spacing: float, margin: float) -> Floats:
     """Rates that reach `margin` times beyond the slowest and the fastest change in `times`."""
-    return np.exp(np.arange(-np.log(min(margin, 1e9)), np.log(margin / np.diff(times).min()), spacing))
+    rates: Floats = np.exp(np.arange(-np.log(min(margin, 1e9)), np.log(margin / np.diff(times).min()), spacing))
+    return rates
 
 
 def _retreat(depth: Floats) -> Floats:
@@ -103,7 +104,7 @@ def _withdraws_steadily(times: Floats, depth: Floats) -> bool:
     """Whether a retreat never reloads or slows so much that the recovering sample catches the probe up."""
     if (depth - np.minimum.accumulate(depth)).max() > _NEGLIGIBLE_RETREAT:
         return False
-    touching = max(2, np.count_nonzero(np.minimum.accumulate(depth) > 0))
+    touching = max(2, int(np.count_nonzero(np.minimum.accumulate(depth) > 0)))
     marks = np.linspace(times[0], times[touching - 1], 12)
     drops = -np.diff(np.interp(marks, times, depth))
     return bool((drops >= 0.8 * np.maximum.accumulate(drops)).all())

@@ -32,9 +32,7 @@ class ForceControl:
         nodes = _SIZE * (1 + np.sin(angles))
         ramps = np.exp(nodes[:, None, None] * np.maximum(lags, 0)) * (lags > 0)
         rate = force / probe.coefficient * self._duration / ramp
-        weights = (rate * _SIZE * _SPACING / math.pi * np.cos(angles) / nodes**2)[:, None] * (
-            ramps[:, 0] - ramps[:, 1]
-        )
+        weights = (rate * _SIZE * _SPACING / math.pi * np.cos(angles) / nodes**2)[:, None] * (ramps[:, 0] - ramps[:, 1])
         self._inversion = np.stack([weights.real, -weights.imag], axis=1).reshape(-1, len(times))
         powers = tabulate(lambda alphas: nodes ** alphas[:, None], time_ratio=np.abs(nodes).max())
         self._moduli = np.vstack([np.ones_like(nodes), powers]).view(np.float64)

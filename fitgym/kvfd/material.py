@@ -22,16 +22,11 @@ def checked_theta(name: str, theta: ArrayLike) -> Floats:
     return array
 
 
-def viscous_ratio(theta: Floats, time: Floats | float) -> Floats:
-    """The fractional dashpot's part of E(time) over the spring's: `(time / tau)**-alpha / Gamma(1 - alpha)`."""
-    alpha, tau = theta[..., 1], theta[..., 2]
-    ratio: Floats = np.exp(alpha * (np.log(tau) - np.log(time))) * rgamma(1 - alpha)
-    return ratio
-
-
 def relaxation_modulus(theta: ArrayLike, time: ArrayLike) -> Floats:
     """`E(time)` in Pa. `time`, in seconds, broadcasts against the leading axes of `theta` (..., 3)."""
     checked, times = checked_theta("theta", theta), finite_floats("time", time)
     if (times <= 0).any():
         raise ValueError(f"time must be positive, got {times.min():g}")
-    return checked[..., 0] * (1 + viscous_ratio(checked, times))
+    modulus, alpha, tau = np.moveaxis(checked, -1, 0)
+    relaxed: Floats = modulus * (1 + tau**alpha / times**alpha * rgamma(1 - alpha))
+    return relaxed

@@ -4,24 +4,23 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.special import gamma
 
 from fitgym.common.arrays import Floats
 from fitgym.common.priors import LogUniform, Prior, Uniform
-from fitgym.kvfd.material import NAMES, viscous_ratio
+from fitgym.kvfd.material import NAMES
 from fitgym.kvfd.paper import as_test
-from fitgym.kvfd.protocols import Measured, Test, from_spec
+from fitgym.kvfd.protocols import Test, from_spec
 
 # Most real samples are close to a pure power law, where E0 tends to 0 and tau to infinity. No box in
-# (E0, alpha, tau) holds that limit, so this prior bounds the modulus and the viscous ratio in mid-test.
-WIDE_PRIOR = Prior(E_mid=LogUniform(1e-2, 1e13), alpha=Uniform(0.01, 0.99), ratio=LogUniform(1e-3, 1e3))
+# (E0, alpha, tau) holds that limit, so this prior bounds the whole modulus and its viscous share.
+WIDE_PRIOR = Prior(modulus=LogUniform(1e-2, 1e13), alpha=Uniform(0.01, 0.99), ratio=LogUniform(1e-3, 1e3))
 
 
 class Model:
     """The response of `test` as a function of the parameters that `prior` names.
 
-    Those are either (E0, alpha, tau) or (E_mid, alpha, ratio). E_mid is the relaxation modulus at
-    `mid_time`, a tenth of the test's length, and ratio is its viscous part over its elastic part.
+    Those are either (E0, alpha, tau) or (modulus, alpha, ratio), where `ratio = (tau / t)**alpha` and
+    `modulus = E0 (1 + ratio)` at t = `time_scale`, a tenth of the test's length.
     """
 
     def __init__(self, test: Test | str, prior: Prior) -> None:
@@ -30,7 +29,7 @@ class Model:
         self.x = self.test.times
         self.labels = ("time (s)", self.test.quantity)
         self.cost = self.test.solver.cost
-        self.mid_time = _length(self.test) / 10
+        self.time_scale = float(self.x[-1] - self.test.contact_time) / 10
         self._searches_theta = self.prior.names == NAMES
         if not self._searches_theta:
             self._check_tau_is_finite()
@@ -50,14 +49,14 @@ class Model:
         theta = np.empty_like(params)
         theta[..., 0] = modulus / (1 + ratio)
         theta[..., 1] = alpha
-        theta[..., 2] = self.mid_time * (ratio * gamma(1 - alpha)) ** (1 / alpha)
+        theta[..., 2] = self.time_scale * ratio ** (1 / alpha)
         return theta
 
     def params(self, theta: Floats) -> Floats:
         """The inverse of `theta`."""
         if self._searches_theta:
             return theta
-        ratio = viscous_ratio(theta, self.mid_time)
+        ratio = (theta[..., 2] / self.time_scale) ** theta[..., 1]
         return np.stack([theta[..., 0] * (1 + ratio), theta[..., 1], ratio], axis=-1)
 
     def spec(self) -> dict[str, Any]:
@@ -70,17 +69,8 @@ class Model:
 
     def _check_tau_is_finite(self) -> None:
         decades = max(abs(math.log10(self.prior.low[2])), abs(math.log10(self.prior.high[2])))
-        if decades / self.prior.low[1] + abs(math.log10(self.mid_time)) > 307:
+        if decades / self.prior.low[1] + abs(math.log10(self.time_scale)) > 307:
             raise ValueError("tau overflows under this prior; narrow its ratio or raise its lowest alpha")
-
-
-def _length(test: Test) -> float:
-    """Seconds from contact to the last sample."""
-    if isinstance(test, Measured):
-        contact = int(np.argmax(test.depth > 0))
-        if contact > 0:
-            return float(test.times[-1] - test.times[contact - 1])
-    return float(test.times[-1] - min(test.times[0], 0))
 
 
 def _ordered(prior: Prior) -> Prior:

@@ -40,13 +40,17 @@ class Test(ABC):
     def _build_solver(self) -> DepthControl | ForceControl: ...
 
     @property
+    def contact_time(self) -> float:
+        return 0.0
+
+    @property
     def quantity(self) -> str:
         """What the response is, with its unit."""
         return "stress (Pa)" if isinstance(self.probe, Plate) else "force (N)"
 
     def spec(self) -> dict[str, Any]:
         """The test as JSON data."""
-        return _spec(self)
+        return dict(_spec(self))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Test) and self.spec() == other.spec()
@@ -164,7 +168,7 @@ class Measured(Test):
     """Any `depth` history, taken as linear between its `times`. The response is the force.
 
     Depth counts from the undisturbed surface. If the first sample is already in contact, the depth is
-    taken to have risen linearly from zero at time zero.
+    taken to have risen linearly from zero at `contact_time`.
     """
 
     probe: Probe
@@ -179,7 +183,7 @@ class Measured(Test):
         pressed = self._pressed()
         if pressed.max() <= 0:
             raise ValueError("depth is never positive; it must count from the surface into the sample")
-        if not self._starts_after_zero() and pressed[0] > _CONTACT_NOISE * pressed.max():
+        if self.contact_time >= self.times[0] and pressed[0] > _CONTACT_NOISE * pressed.max():
             raise ValueError(
                 f"depth is already {depth[0]:g} at the first time, {self.times[0]:g} s; "
                 "time and depth must both count from contact"
@@ -188,13 +192,22 @@ class Measured(Test):
     def _pressed(self) -> Floats:
         return np.abs(self.depth) if isinstance(self.probe, Plate) else self.depth
 
-    def _starts_after_zero(self) -> bool:
-        return bool(self.times[0] > _SAME_TIME * self.times[-1] and self.times[0] > 0)
+    @property
+    def contact_time(self) -> float:
+        """The last time before any depth: zero if the record begins in contact, unless its clock began long before."""
+        times, pressed = self.times, self._pressed()
+        if pressed[0] <= 0 or times[0] <= _SAME_TIME * abs(times[-1]):
+            return float(times[max(int(np.argmax(pressed > 0)) - 1, 0)])
+        if pressed[0] <= _CONTACT_NOISE * pressed.max() and times[0] > 10 * (times[1] - times[0]):
+            return float(times[0] - (times[1] - times[0]) * pressed[0] / max(pressed[1] - pressed[0], pressed[0] / 10))
+        return 0.0
 
     def _build_solver(self) -> DepthControl:
         rows = np.arange(len(self.times))
-        if self._starts_after_zero() and self._pressed()[0] > 0:
-            return DepthControl(self.probe, np.append(0, self.times), np.append(0, self.depth), rows + 1)
+        if self.times[0] - self.contact_time > _SAME_TIME * (self.times[-1] - self.times[0]):
+            return DepthControl(
+                self.probe, np.append(self.contact_time, self.times), np.append(0, self.depth), rows + 1
+            )
         return DepthControl(self.probe, self.times, np.append(0, self.depth[1:]), rows)
 
 

@@ -27,7 +27,9 @@ class Scaling:
         sizes = np.sqrt(squared_norm(clean_codes))
         shapes = clean_codes / sizes[:, None]
         log_size_range = np.log([sizes.min(), sizes.max()])
-        return cls(shapes.mean(axis=0), shapes.std(axis=0), log_size_range, np.array([samples, spare_dimensions], float))
+        return cls(
+            shapes.mean(axis=0), shapes.std(axis=0), log_size_range, np.array([samples, spare_dimensions], float)
+        )
 
     def curve_inputs(self, codes: Floats, rest: Floats) -> torch.Tensor:
         """Inputs (N, CODE_SIZE + CONTEXT_SIZE): each curve's shape, then its size and its noise level."""

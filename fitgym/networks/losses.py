@@ -16,7 +16,7 @@ from fitgym.solvers.fitting.moves import percent_move, sign_patterns
 from fitgym.solvers.fitting.rewards import closeness, curve_score, global_reward
 
 _PRINTED_WEIGHTS = (0.09, 0.9, 0.01)  # Equation 7's, for E0, alpha and tau.
-_ADVANTAGE_WEIGHT = 0.03
+_ADVANTAGE_WEIGHT = 0.005
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ class PatchLSTM(nn.Module):
                 nn.init.normal_(weights, std=2 / weights.shape[1] ** 0.5)
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        code, context = inputs.split([CODE_SIZE, CONTEXT_SIZE], dim=1)
+        code, context = inputs[:, :CODE_SIZE], inputs[:, CODE_SIZE:]
         # Patches are interleaved, so that each holds one of the strongest directions.
         patches = code.reshape(len(inputs), -1, PATCHES).permute(2, 0, 1)
         states, _ = self.lstm(torch.cat([patches, context.expand(PATCHES, -1, -1)], dim=2))

@@ -54,7 +54,7 @@ def noisy_splits(basis: Basis, clean: Samples, count: int, rng: np.random.Genera
 
 def _with_noise(basis: Basis, clean: Samples, rng: np.random.Generator) -> Samples:
     # White Gaussian noise stays white in an orthonormal basis, so it is drawn there.
-    levels = np.exp(rng.uniform(*np.log(NOISE_RANGE), len(clean)))
+    levels = np.exp(rng.uniform(np.log(NOISE_RANGE[0]), np.log(NOISE_RANGE[1]), len(clean)))
     sigma = levels * np.sqrt(squared_norm(clean.codes) / len(basis.vectors))
     noise = rng.standard_normal(clean.codes.shape) * sigma[:, None] * basis.vectors.any(axis=0)
     rest = clean.rest + sigma**2 * rng.chisquare(basis.spare_dimensions, len(clean))

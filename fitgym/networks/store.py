@@ -26,8 +26,8 @@ def cache_folder() -> Path:
     return Path(os.environ.get("FITGYM_CACHE") or platformdirs.user_cache_dir("fitgym"))
 
 
-def shipped_name(model: CurveModel) -> str:
-    return f"{fingerprint(model.spec())}.safetensors"
+def shipped_name(label: str, model: CurveModel) -> str:
+    return f"{label}-{fingerprint(model.spec())}.safetensors"
 
 
 def for_model(model: CurveModel, source: NetworkSource = None) -> Networks:
@@ -37,8 +37,8 @@ def for_model(model: CurveModel, source: NetworkSource = None) -> Networks:
     ones if there are any, and otherwise those of the default recipe.
     """
     if source is None:
-        shipped = SHIPPED_FOLDER / shipped_name(model)
-        source = _load_shipped(shipped) if shipped.exists() else Recipe()
+        shipped = next(SHIPPED_FOLDER.glob(shipped_name("*", model)), None)
+        source = _load_shipped(shipped) if shipped else Recipe()
     if isinstance(source, Recipe):
         source = _cached(model, source)
     if isinstance(source, str | os.PathLike):

@@ -1,8 +1,10 @@
 """A trained DIN and DRN, tied to the model that they were trained for."""
 
+import copy
 import hashlib
 import json
 from dataclasses import asdict, dataclass, fields
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -54,7 +56,12 @@ class Networks:
 
     def _run(self, name: str, inputs: torch.Tensor) -> Floats:
         with torch.inference_mode():
-            return np.asarray(self.modules[name](inputs).numpy(), dtype=np.float64)
+            return np.asarray(self._precise[name](inputs.double()).numpy())
+
+    @cached_property
+    def _precise(self) -> nn.ModuleDict:
+        # In float32, a curve's result would depend on the size of the batch around it.
+        return copy.deepcopy(self.modules).double()
 
     def pack(self) -> tuple[dict[str, Any], Arrays]:
         """Everything, as JSON data and named arrays."""

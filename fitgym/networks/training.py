@@ -21,7 +21,7 @@ from fitgym.solvers.fitting.model import CurveModel
 
 _BATCH = 512
 _EVALUATION_BATCH = 10_000
-_PEAK_LEARNING_RATE = 1e-2
+_PEAK_LEARNING_RATE = 2e-2
 _SIMULATION_SHARE = 0.15  # Of the progress bar.
 
 

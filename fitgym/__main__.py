@@ -1,0 +1,3 @@
+from fitgym.cli import main
+
+main()

@@ -1,0 +1,159 @@
+"""Deep Q-learning of model parameters (Zhang et al.)."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from threadpoolctl import threadpool_limits
+
+from fitgym import kvfd
+from fitgym.agents.interface import AnyEnv, observation_rows, own_generator, read_agent, write_agent
+from fitgym.agents.lookahead import Settings, converge, q_values
+from fitgym.common.arrays import Bools, Floats, Ints, check_within
+from fitgym.common.progress import progress_bar
+from fitgym.common.storage import PathLike
+from fitgym.envs.fitting.curves import checked_curves, checked_shape
+from fitgym.envs.fitting.episodes import FitEpisodes, checked_params
+from fitgym.envs.fitting.observation import observation_space, restore
+from fitgym.envs.fitting.search import Problem
+from fitgym.networks.store import NetworkSource, for_model
+from fitgym.networks.trained import Networks
+from fitgym.solvers.fitting.basis import Basis
+from fitgym.solvers.fitting.rewards import GLOBAL_WEIGHT
+
+_CHUNK = 256  # Searches that step together: enough to hide Python's overhead, and few enough to stay in cache.
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """What `DQMP.fit` found, over the leading axes of the curves."""
+
+    theta: Floats
+    steps: Ints
+    converged: Bools
+
+
+class DQMP:
+    """Looks two steps ahead on a reward that blends the fit of the curve with the DRN's hidden reward.
+
+    Args:
+        env: A fitting env such as `KVFDFit-v0`, single or vector.
+        global_weight: Equation 3's beta_g. At 0 there is no hidden reward: the paper's Q-learning baseline.
+            By default the paper's 0.02 for whitened steps, and 1 for steps of 1%, which otherwise stall
+            in the valley of good fits.
+        networks: `Networks`, their file or a `Recipe`. By default the env's.
+        seed: Breaks ties between actions when `predict` is not deterministic.
+        settings: The fields of `Settings`, such as `gamma` and `max_steps`.
+    """
+
+    def __init__(
+        self,
+        env: AnyEnv | Problem,
+        global_weight: float | None = None,
+        networks: NetworkSource = None,
+        seed: int | None = None,
+        **settings: Any,
+    ) -> None:
+        given = _problem_of(env)
+        if global_weight is None:
+            global_weight = GLOBAL_WEIGHT if given.steps == "whitened" else 1.0
+        check_within("global_weight", global_weight, 0, 1)
+        self.global_weight, self.settings = float(global_weight), Settings(**settings)
+        self.observation_space = observation_space(given)
+        self._given, self._source = given, networks or given.networks
+        self._rng = own_generator(seed)
+
+    @cached_property
+    def networks(self) -> Networks:
+        return for_model(self._given.model, self._source)
+
+    @cached_property
+    def problem(self) -> Problem:
+        return Problem(self._given.basis, self._given.steps, self.networks, self.global_weight)
+
+    def learn(self, total_timesteps: int | None = None) -> Self:
+        """Load or train the networks. They learn from simulated curves, so no env steps are taken."""
+        _ = self.problem
+        return self
+
+    def predict(
+        self,
+        observation: ArrayLike,
+        state: Any = None,
+        episode_start: NDArray[np.bool_] | None = None,
+        deterministic: bool = True,
+    ) -> tuple[Ints, Any]:
+        """The action with the highest Q value. The agent sees nothing but the observation."""
+        rows, shape = observation_rows(observation, self.observation_space.shape)
+        if (rows < self.observation_space.low).any() or (rows > self.observation_space.high).any():
+            raise ValueError("the observation is outside the env's observation space; DQMP needs it unscaled")
+        actions = np.empty(len(rows), dtype=np.int64)
+        for start in range(0, len(rows), _CHUNK):
+            search = restore(self.problem, rows[start : start + _CHUNK])
+            q, _ = q_values(self.problem, search, self.problem.frame(search), self.settings)
+            if not deterministic:
+                q = (q == q.max(axis=1, keepdims=True)) + self._rng.random(q.shape)
+            actions[start : start + _CHUNK] = q.argmax(axis=1)
+        return actions.reshape(shape), state
+
+    def fit(self, curves: ArrayLike, start: ArrayLike | None = None) -> Estimates:
+        """Search for the parameters of `curves` (..., samples), from the DIN's guess unless given a `start`."""
+        problem, model = self.problem, self.problem.model
+        shape = checked_shape(model, curves).shape[:-1]
+        target, rest = problem.basis.split(checked_curves(model, curves))
+        starts = None if start is None else checked_params(model, "start", start)
+        if starts is not None and len(starts) not in (1, len(target)):
+            raise ValueError(f"got {len(starts)} starts for {len(target)} curves")
+
+        def solve(rows: Ints) -> tuple[Floats, Ints, Bools]:
+            params = problem.guess(target[rows], rest[rows]) if starts is None else starts[rows % len(starts)]
+            return converge(problem, problem.begin(target[rows], rest[rows], params), self.settings)
+
+        params, steps, converged = map(np.concatenate, zip(*_in_chunks(solve, len(target)), strict=True))
+        return Estimates(model.theta(params).reshape(*shape, -1), steps.reshape(shape), converged.reshape(shape))
+
+    def save(self, path: PathLike) -> None:
+        """Write the settings, the test, the prior and the networks to one file."""
+        networks, arrays = self.networks.pack()
+        settings = asdict(self.settings) | {"global_weight": self.global_weight}
+        write_agent(path, "DQMP", {"steps": self._given.steps, "settings": settings, "networks": networks}, arrays)
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        metadata, arrays = read_agent(path, "DQMP")
+        networks = Networks.unpack(metadata["networks"], arrays)
+        basis = Basis.of(kvfd.Model.from_spec(networks.model_spec))
+        return cls(Problem(basis, metadata["steps"], networks, 0.0), **metadata["settings"])
+
+
+def _problem_of(env: AnyEnv | Problem) -> Problem:
+    if isinstance(env, Problem):
+        return env
+    episodes = getattr(getattr(env, "unwrapped", None), "episodes", None)
+    if not isinstance(episodes, FitEpisodes):
+        raise ValueError(
+            f"DQMP cannot play {env}: it looks ahead with a curve model, so it needs a fitting env "
+            "such as KVFDFit-v0 from gymnasium.make or gymnasium.make_vec"
+        )
+    return episodes.problem
+
+
+def _in_chunks(solve: Callable[[Ints], tuple[Floats, Ints, Bools]], count: int) -> list[tuple[Floats, Ints, Bools]]:
+    chunks = np.array_split(np.arange(count), -(-count // _CHUNK))
+    if len(chunks) == 1:
+        return [solve(chunks[0])]
+    results = []
+    with (
+        threadpool_limits(1, user_api="blas"),
+        ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool,
+        progress_bar("Fitting curves", len(chunks), delay=2.0) as advance,
+    ):
+        for result in pool.map(solve, chunks):
+            results.append(result)
+            advance(1)
+    return results

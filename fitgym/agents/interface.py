@@ -1,0 +1,60 @@
+"""What every agent offers."""
+
+from typing import Any, Protocol, Self, runtime_checkable
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fitgym.common.arrays import Floats, Ints, finite_floats
+from fitgym.common.storage import Arrays, PathLike, read_archive, write_archive
+
+FORMAT_VERSION = 1
+_KIND = "fitgym agent"
+
+AnyEnv = gym.Env[Any, Any] | gym.vector.VectorEnv[Any, Any, Any]
+
+
+@runtime_checkable
+class Agent(Protocol):
+    def learn(self, total_timesteps: int | None = None) -> Self:
+        """Train, for as long as the agent sees fit unless told."""
+
+    def predict(
+        self,
+        observation: ArrayLike,
+        state: Any = None,
+        episode_start: NDArray[np.bool_] | None = None,
+        deterministic: bool = True,
+    ) -> tuple[Ints, Any]:
+        """The action for one observation, or the actions for a batch, as in Stable-Baselines3."""
+
+    def save(self, path: PathLike) -> None:
+        """Write one file, which holds no pickle and needs no other."""
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self: ...
+
+
+def observation_rows(observation: ArrayLike, shape: tuple[int, ...]) -> tuple[Floats, tuple[int, ...]]:
+    """One observation or a batch as rows (N, size), and the shape that their actions should have."""
+    array = finite_floats("the observation", observation)
+    if shape not in (array.shape, array.shape[1:]):
+        raise ValueError(f"an observation must have shape {shape}, or (N, ...) for a batch, got {array.shape}")
+    return array.reshape(-1, int(np.prod(shape))), array.shape[: array.ndim - len(shape)]
+
+
+def write_agent(path: PathLike, name: str, metadata: dict[str, Any], arrays: Arrays) -> None:
+    write_archive(path, _KIND, FORMAT_VERSION, {"agent": name} | metadata, arrays)
+
+
+def read_agent(path: PathLike, name: str | None = None) -> tuple[dict[str, Any], Arrays]:
+    metadata, arrays = read_archive(path, _KIND, FORMAT_VERSION)
+    if name not in (None, metadata["agent"]):
+        raise ValueError(f"{path} holds a {metadata['agent']} agent, not {name}")
+    return metadata, arrays
+
+
+def own_generator(seed: int | None) -> np.random.Generator:
+    """A random stream that differs from that of an env with the same seed."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(1,)))

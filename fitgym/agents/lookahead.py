@@ -1,0 +1,93 @@
+"""The DQMP paper's Algorithm 1, on a batch of searches."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from fitgym.common.arrays import Bools, Floats, Ints, check_between, check_choice, check_count, check_within
+from fitgym.envs.fitting.search import Problem, Search
+from fitgym.solvers.fitting.moves import Frame
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How DQMP looks ahead, and when it stops.
+
+    Attributes:
+        gamma: The weight of the second step's reward.
+        learning_rate: Equation 2's xi.
+        lookahead: Whether the 4**k curves two steps ahead follow from the Jacobian or from the model.
+        tolerance: The least gain in reward that counts. 1e-6 is 0.002% of the RMS residual.
+            A search has converged once no action changes the reward by that much.
+        patience: Steps of 1% never shrink, so they have converged after this many without a gain.
+        max_steps: A search that gets this far has not converged.
+    """
+
+    gamma: float = 0.5
+    learning_rate: float = 0.6
+    lookahead: Literal["linear", "exact"] = "linear"
+    tolerance: float = 1e-6
+    patience: int = 40
+    max_steps: int = 1000
+
+    def __post_init__(self) -> None:
+        check_within("gamma", self.gamma, 0, 1)
+        check_within("learning_rate", self.learning_rate, 0, 1)
+        check_choice("lookahead", self.lookahead, ("linear", "exact"))
+        check_between("tolerance", self.tolerance, 0)
+        check_count("patience", self.patience)
+        check_count("max_steps", self.max_steps, 0)
+
+
+def q_values(problem: Problem, search: Search, frame: Frame, settings: Settings) -> tuple[Floats, Floats]:
+    """Q(s, a) and r(s, a) for every action, each (N, 2**k): lines 5 to 15."""
+    signs = np.tile(problem.signs, (len(search), 1, 1))
+    first = problem.destinations(frame, search.params[:, None], search.stride[:, None], signs)
+    first_codes = problem.basis.codes(first)
+    reward = problem.rewards(search, search.codes[:, None], first, first_codes).blended[:, 0]
+    first, first_codes = first[:, 0], first_codes[:, 0]
+
+    second = problem.destinations(frame, first, problem.next_strides(search, frame, reward), signs)
+    if settings.lookahead == "exact":
+        second_codes = problem.basis.codes(second)
+    else:
+        changes = np.log(second / first[:, :, None]).reshape(len(search), -1, len(problem.prior))
+        second_codes = (changes @ frame.jacobian).reshape(*second.shape[:-1], -1)
+        second_codes += first_codes[:, :, None]
+    future: Floats = problem.rewards(search, first_codes, second, second_codes).blended.max(axis=2)
+
+    # Parameters are continuous, so each state is new to the Q-table. Its row starts at the immediate rewards.
+    q = reward
+    return q + settings.learning_rate * (reward + settings.gamma * future - q), reward
+
+
+def _settled(search: Search, frame: Frame, rewards: Floats, tolerance: float) -> Bools:
+    """Which whitened searches have steps too short to matter."""
+    flat = np.abs(rewards - search.score[:, None]).max(axis=1) < tolerance
+    # Far from the curve the reward is flat too, but there the steps are as long as they can be.
+    settled: Bools = (flat & (search.stride < frame.longest_stride() / 4)) | (search.stride <= search.shortest_stride)
+    return settled
+
+
+def converge(problem: Problem, search: Search, settings: Settings) -> tuple[Floats, Ints, Bools]:
+    """Act greedily until the reward stops rising. Returns the best parameters, the steps, and which converged."""
+    count = len(search)
+    best, best_score, milestone = search.params.copy(), search.score.copy(), search.score.copy()
+    steps, last_gain, active = np.zeros(count, np.int64), np.zeros(count, np.int64), np.arange(count)
+    for step in range(1, settings.max_steps + 1):
+        if active.size == 0:
+            break
+        frame = problem.frame(search)
+        q, rewards = q_values(problem, search, frame, settings)
+        settled = _settled(search, frame, rewards, settings.tolerance)
+        search, _ = problem.step(search, q.argmax(axis=1), frame)
+        steps[active] = step
+        better = search.score > best_score[active]
+        best[active[better]], best_score[active[better]] = search.params[better], search.score[better]
+        gained = search.score > milestone[active] + settings.tolerance
+        milestone[active[gained]], last_gain[active[gained]] = search.score[gained], step
+        going = ~settled if problem.steps == "whitened" else step - last_gain[active] < settings.patience
+        if not going.all():
+            search, active = search[going], active[going]
+    return best, steps, ~np.isin(np.arange(count), active)

@@ -1,0 +1,1 @@
+"""The environments. Make them with `gymnasium.make` or `gymnasium.make_vec`."""

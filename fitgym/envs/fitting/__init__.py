@@ -1,0 +1,1 @@
+"""Curve fitting as an environment, for any model with k parameters."""

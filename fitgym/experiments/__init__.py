@@ -1,0 +1,1 @@
+"""Demonstrations, and the runs that make what the package ships."""

@@ -1,0 +1,1 @@
+"""From curves and files to parameters and plots."""

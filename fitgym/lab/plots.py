@@ -1,0 +1,43 @@
+"""Pictures of fits."""
+
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from fitgym import kvfd
+from fitgym.common.arrays import Floats
+from fitgym.common.storage import replacing
+
+
+def plot_fit(path: Path, name: str, test: kvfd.Test, curve: Floats, row: Mapping[str, Any]) -> None:
+    """A curve with its fit and its residuals, on a linear and on a logarithmic time axis."""
+    fitted = test.response([row["E0"], row["alpha"], row["tau"]])
+    times = test.times - test.contact_time
+    figure = Figure(figsize=(10, 5.5), layout="constrained")
+    panels = figure.subplots(2, 2, sharex="col", sharey="row", height_ratios=(3, 1))
+    for (top, bottom), shown, scale in zip(
+        panels.T, (np.full(len(times), True), times > 0), ("linear", "log"), strict=True
+    ):
+        top.plot(times[shown], curve[shown], ".", color="0.55", markersize=4, label="measured")
+        top.plot(times[shown], fitted[shown], color="C3", linewidth=1.2, label="KVFD fit")
+        bottom.axhline(0, color="C3", linewidth=0.8)
+        bottom.plot(times[shown], (curve - fitted)[shown], ".", color="0.35", markersize=3)
+        bottom.set(xlabel="time from contact (s)", xscale=scale)
+    for axes, label in zip(panels[:, 0], (test.quantity, "residual"), strict=True):
+        axes.set_ylabel(label)
+        axes.yaxis.set_major_formatter(EngFormatter())
+    panels[0, 0].legend(frameon=False)
+    pascals = EngFormatter("Pa", places=1)
+    summary = (
+        f"E({row['t_ref']:.3g} s) = {pascals(row['E_ref'])}, alpha = {row['alpha']:.3f}, "
+        f"E0 = {pascals(row['E0'])}, tau = {row['tau']:.3g} s, R² = {row['r2']:.4f}: {row['status']}"
+    )
+    figure.suptitle(f"{name}\n{summary}", parse_math=False, fontsize=11)
+    with replacing(path) as scratch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # A file's name may be in any script.
+        figure.savefig(scratch, format="png", dpi=110)
