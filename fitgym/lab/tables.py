@@ -15,6 +15,7 @@ from fitgym.lab.units import si_factor
 MAX_BYTES = 200_000_000
 _HEADER_LINES = 500
 _SEPARATORS = ",;\t| "
+_COMMENT = re.compile(r"\s*#(\s|$)")  # With the space, since a spreadsheet's #N/A is a missing value.
 _ROLES = ("time", "depth", "force")
 # What a column may be called: its role in the test, and what it measures.
 _COLUMNS = {
@@ -58,17 +59,17 @@ def read_table(path: Path) -> Recording:
     lines = _text(path).splitlines()
     start, separator, width, columns = _find_header(lines)
     numbered = enumerate(lines[start:], start + 1)
-    rows = [(n, _cells(line, separator)) for n, line in numbered if not line.lstrip().startswith("#")]
+    rows = [(n, _cells(line, separator)) for n, line in numbered if not _COMMENT.match(line)]
     rows = [(number, cells) for number, cells in rows if any(cells)]
     for number, cells in rows:
         if any(cells[width:]):
             raise ValueError(f"line {number} has {len(cells)} values, but the header has {width} columns")
     numbers = [number for number, _ in rows]
     chosen = [[cells[c.index] if c.index < len(cells) else "" for c in columns] for _, cells in rows]
-    units = [column.unit for column in columns]
-    if chosen and not any(units) and not re.search(r"\d", chosen[0][0]):  # Units have a row of their own.
-        units, numbers = [cell.strip("()[]") for cell in chosen.pop(0)], numbers[1:]
-    factors = [_factor(column, unit) for column, unit in zip(columns, units, strict=True)]
+    below = [""] * len(columns)
+    if chosen and not re.search(r"\d", "".join(chosen[0])):  # Units have a row of their own.
+        below, numbers = [cell.strip("()[]") for cell in chosen.pop(0)], numbers[1:]
+    factors = [_factor(column, unit) for column, unit in zip(columns, below, strict=True)]
     if not chosen:
         raise ValueError("the table has a header but no rows")
     time, depth, force = (parse_numbers(chosen, numbers, list(_ROLES), separator == ",") * factors).T
@@ -137,10 +138,14 @@ def _columns(titles: list[str]) -> dict[str, list[_Column]]:
     return found
 
 
-def _factor(column: _Column, unit: str | None) -> float:
-    if not unit and column.quantity != "strain":
+def _factor(column: _Column, unit_below: str) -> float:
+    units = [unit for unit in (column.unit, unit_below) if unit and unit != "-"]
+    if not units and column.quantity != "strain":
         raise ValueError(f"the column {column.title!r} has no unit; write it in brackets, as in 'force (nN)'")
     try:
-        return si_factor(unit or "", column.quantity)
+        factors = {si_factor(unit, column.quantity) for unit in units or [""]}
     except ValueError as error:
         raise ValueError(f"in the column {column.title!r}, {error}") from None
+    if len(factors) > 1:
+        raise ValueError(f"the column {column.title!r} has another unit, {unit_below!r}, below its name")
+    return factors.pop()

@@ -1,7 +1,6 @@
 """Units as people write them, converted to SI."""
 
 import re
-import unicodedata
 from functools import cache
 from typing import Any
 
@@ -16,6 +15,8 @@ _USUAL_UNITS = {
     "strain": ("dimensionless",),
     "angle": ("rad", "deg"),
 }
+# The micro sign in either case, also as it looks when UTF-8 is read as Windows text.
+_MICRO = re.compile("^(\N{MICRO SIGN}|Âµ|Î¼)", re.IGNORECASE)
 _PLAIN_UNIT = re.compile(r"[^\W\d]+(/[^\W\d]+(\^?2)?)?|%")
 _QUANTITY = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(\S+)\s*")
 
@@ -28,8 +29,8 @@ def _registry() -> Any:
 def si_factor(unit: str, quantity: str) -> float:
     """What turns a value of `quantity` in `unit` into SI."""
     usual = _USUAL_UNITS[quantity]
-    written = unicodedata.normalize("NFKC", unit.strip()).lower() if unit.isupper() else unit.strip()
-    written = re.sub("^[\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}]", "u", written).replace("°", "deg")
+    written = _MICRO.sub("u", unit.strip()).replace("°", "deg").replace("²", "2")
+    written = written.lower() if unit.isupper() else written
     if quantity == "strain" and written in ("", "-", "1"):
         return 1.0
     alike = [name for name in usual if name.lower() == written.lower()]

@@ -16,6 +16,7 @@ from fitgym.networks.training import train
 from fitgym.solvers.fitting.model import CurveModel
 
 SHIPPED_FOLDER = Path(__file__).parent / "weights"
+FIRST_USE_RECIPE = Recipe()
 NetworkSource = Networks | Recipe | PathLike | None
 
 _log = logging.getLogger(__name__)
@@ -38,7 +39,7 @@ def for_model(model: CurveModel, source: NetworkSource = None) -> Networks:
     """
     if source is None:
         shipped = next(SHIPPED_FOLDER.glob(shipped_name("*", model)), None)
-        source = _load_shipped(shipped) if shipped else Recipe()
+        source = _load_shipped(shipped) if shipped else FIRST_USE_RECIPE
     if isinstance(source, Recipe):
         source = _cached(model, source)
     if isinstance(source, str | os.PathLike):

@@ -1,0 +1,159 @@
+"""What Gymnasium and Stable-Baselines3 expect of every registered env."""
+
+import copy
+import pickle
+import subprocess
+import sys
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env, data_equivalence
+from gymnasium.vector import AutoresetMode
+from stable_baselines3 import PPO
+from stable_baselines3.common.env_checker import check_env as check_env_for_sb3
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import SubprocVecEnv
+
+import fitgym
+
+IDS = [name for name, spec in gym.registry.items() if str(spec.entry_point).startswith(fitgym.__name__)]
+VARIANTS = [(name, {}) for name in IDS] + [
+    ("KVFDFit-v0", {"test": "creep", "steps": "whitened", "reward": "blended", "start": "din", "noise": "rayleigh"}),
+    ("KVFDFit-v0", {"test": "load-unload", "reward": "curve", "prior": fitgym.kvfd.WIDE_PRIOR, "noise_level": 0}),
+]
+every_id = pytest.mark.parametrize("name", IDS)
+every_variant = pytest.mark.parametrize(("name", "settings"), VARIANTS)
+
+
+def run(env, actions):
+    steps = []
+    for action in actions:
+        steps.append(env.step(action))
+        if steps[-1][2] or steps[-1][3]:
+            steps.append(env.reset())
+    return steps
+
+
+def test_importing_fitgym_registers_envs_and_nothing_heavy():
+    code = (
+        "import sys, gymnasium, fitgym, fitgym.cli;"
+        "print(*{'torch', 'numba', 'cvxpy', 'stable_baselines3', 'scipy', 'matplotlib'} & set(sys.modules));"
+        "print(gymnasium.spec('KVFDFit-v0').id, gymnasium.spec('CartPole-v1').entry_point.split('.')[0])"
+    )
+    output = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert output.splitlines() == ["", "KVFDFit-v0 gymnasium"]
+
+
+@every_variant
+def test_both_checkers_pass_without_a_warning(name, settings):
+    check_env(gym.make(f"fitgym:{name}", **settings).unwrapped)
+    check_env_for_sb3(gym.make(f"fitgym:{name}", render_mode="rgb_array", **settings), skip_render_check=False)
+    assert gym.spec(name).max_episode_steps
+
+
+@every_variant
+def test_long_rollouts_stay_inside_the_observation_space(name, settings):
+    env, rng = gym.make(name, **settings), np.random.default_rng(0)
+    env.reset(seed=0)
+    held = np.repeat(rng.integers(env.action_space.n, size=6), 300)  # Drives into the walls.
+    for observation, *rest in run(env, [*held, *rng.integers(env.action_space.n, size=600)]):
+        assert observation in env.observation_space
+        assert len(rest) == 1 or [type(value) for value in rest[:3]] == [float, bool, bool]
+
+
+@every_id
+def test_actions_of_every_integer_type_step_alike(name):
+    env, results = gym.make(name), []
+    for action in (1, np.int64(1), np.int8(1), np.array(1)):
+        env.reset(seed=3)
+        results.append(env.step(action))
+    assert all(data_equivalence(results[0], result, exact=True) for result in results)
+
+
+@every_id
+@pytest.mark.parametrize("action", [-1, 99, 1.5, np.nan, "1", [0, 1], None])
+def test_a_bad_action_is_refused_and_changes_nothing(name, action):
+    env = gym.make(name).unwrapped
+    env.reset(seed=0)
+    untouched = copy.deepcopy(env)
+    with pytest.raises(ValueError, match="action must be a whole number from 0 to"):
+        env.step(action)
+    assert data_equivalence(env.step(0), untouched.step(0), exact=True)
+
+
+@every_variant
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+def test_a_copy_in_mid_episode_continues_identically(name, settings, clone):
+    env = gym.make(name, render_mode="rgb_array", max_episode_steps=20, **settings)
+    env.reset(seed=1)
+    run(env, [0, 1, 1])
+    env.render()
+    twin, actions = clone(env), np.random.default_rng(0).integers(env.action_space.n, size=50)
+    assert data_equivalence(tuple(run(env, actions)), tuple(run(twin, actions)), exact=True)
+    assert np.array_equal(env.render(), twin.render())
+
+
+@every_variant
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_the_vector_form_equals_a_loop_over_single_envs(name, settings, mode):
+    native = gym.make_vec(name, 3, autoreset_mode=mode, max_episode_steps=25, **settings)
+    looped = gym.make_vec(name, 3, "sync", {"autoreset_mode": mode}, max_episode_steps=25, **settings)
+    assert type(native).__module__.startswith("fitgym")
+    assert native.metadata["autoreset_mode"] is mode
+    assert (native.observation_space, native.action_space) == (looped.observation_space, looped.action_space)
+    assert_close(native.reset(seed=5), looped.reset(seed=5))
+    for step, actions in enumerate(np.random.default_rng(0).integers(native.single_action_space.n, size=(80, 3))):
+        result = native.step(actions)
+        assert_close(result, looped.step(actions))
+        ended = (result[2] | result[3]) & (mode is AutoresetMode.DISABLED) | (np.arange(3) == step - 7)
+        if ended.any():
+            assert_close(*(envs.reset(options={"reset_mask": ended})[0] for envs in (native, looped)))
+
+
+def assert_close(ours, theirs, mask=slice(None)):
+    if isinstance(ours, tuple):
+        for mine, other in zip(ours, theirs, strict=True):
+            assert_close(mine, other)
+    elif isinstance(ours, dict):
+        assert ours.keys() == theirs.keys()
+        for key in ours:
+            assert_close(ours[key], theirs[key], theirs.get(f"_{key}", slice(None)))
+    else:
+        assert ours.dtype == theirs.dtype
+        np.testing.assert_allclose(np.stack(ours[mask]) * 1.0, np.stack(theirs[mask]) * 1.0, rtol=1e-4, atol=1e-4)
+
+
+@every_id
+def test_vector_results_are_never_reused_and_bad_actions_are_refused(name):
+    envs = gym.make_vec(name, 2, max_episode_steps=2)
+    with pytest.raises(gym.error.ResetNeeded):
+        envs.step([0, 0])
+    envs.reset(seed=0)
+    results = [(result, copy.deepcopy(result)) for result in map(envs.step, [[0, 1]] * 5)]
+    assert all(data_equivalence(kept, copied, exact=True) for kept, copied in results)
+    for actions in ([0], [0, -1], [0, 99], [0.0, 1.0]):
+        with pytest.raises(ValueError, match="whole number"):
+            envs.step(actions)
+
+
+@every_id
+def test_rendering_shows_progress(name):
+    envs = gym.make_vec(name, 2, render_mode="rgb_array")
+    envs.reset(seed=0)
+    before = envs.render()
+    for _ in range(5):
+        envs.step([1, 1])
+    assert [(frame.dtype, frame.shape[2]) for frame in before] == [(np.uint8, 3)] * 2
+    assert not np.array_equal(before[0], envs.render()[0])
+
+
+@every_id
+def test_sb3_trains_by_id(name):
+    assert PPO("MlpPolicy", f"fitgym:{name}", n_steps=64, n_epochs=1).learn(64).num_timesteps == 64
+
+
+def test_the_prefixed_id_works_in_a_subprocess():
+    envs = make_vec_env("fitgym:KVFDFit-v0", 1, seed=0, vec_env_cls=SubprocVecEnv)
+    assert envs.reset()[0] == pytest.approx(gym.make("KVFDFit-v0").reset(seed=0)[0], abs=1e-5)
+    envs.close()
