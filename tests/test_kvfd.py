@@ -175,3 +175,11 @@ def test_models_survive_json_and_invert_their_parameters():
 def test_bad_input_names_its_cause(build, cause):
     with pytest.raises(ValueError, match=cause):
         build()
+
+
+def test_unloading_on_a_noisy_depth_is_continuous_in_the_parameters():
+    times = np.arange(1, 301) / 150
+    depth = 1e-6 * (1 - np.abs(times - 1)) + 1e-9 * np.random.default_rng(0).standard_normal(300)
+    theta = np.column_stack([np.ones(2000), np.linspace(0.5, 0.8, 2000), np.full(2000, 5)])
+    curves = kvfd.Measured(SPHERE, times, depth).response(theta)
+    assert (np.abs(np.diff(curves, 2, axis=0)) / curves.max(axis=1)[1:-1, None]).max() < 1e-4

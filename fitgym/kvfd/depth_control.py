@@ -57,7 +57,7 @@ class DepthControl:
 
 
 class _Ting:
-    cost = 60.0
+    cost = 150.0
 
     def __init__(self, times: Floats, depth: Floats, exponent: float, turn: int) -> None:
         self.turn = turn
@@ -72,7 +72,7 @@ class _Ting:
 
 
 class _Rings:
-    cost = 200.0
+    cost = 300.0
 
     def __init__(self, times: Floats, depth: Floats, exponent: float, turn: int) -> None:
         self.turn = turn

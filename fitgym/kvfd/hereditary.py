@@ -76,10 +76,11 @@ def mode_states(times: Floats, depth: Floats, exponent: float, rates: Floats) ->
 
 
 @kernel
-def _weighted_sum(weights: Floats, decay: Floats, states: Floats) -> float:
-    total = 0.0
+def _integral(modulus: float, weights: Floats, decay: Floats, values: Floats, states: Floats, knot: int) -> float:
+    """`integral E(t - u) d(values)` up to `knot`, at a later time t by which the modes have lost `decay`."""
+    total: float = modulus * values[knot]
     for mode in range(len(weights)):
-        total += weights[mode] * decay[mode] * states[mode]
+        total += weights[mode] * decay[mode] * states[knot, mode]
     return total
 
 
@@ -137,32 +138,37 @@ def ting_forces(
         modulus, alpha, strength = material[row, 0], material[row, 1], material[row, 2]
         weights = strength * mode_weights(alpha, rates)
         scale = strength / math.gamma(1 - alpha)
-        ones, decay, later_decay = np.ones(len(rates)), np.ones(len(rates)), np.ones(len(rates))
-        edge = turn  # t1 lies between this knot and the next.
+        # t1 lies between the knots `edge` and `edge + 1`, whose modes have decayed by these factors since.
+        edge, ones = turn - 1, np.ones(len(rates))
+        decay, later_decay = decays[edge].copy(), ones.copy()
         for i in range(turn + 1, len(times)):
             for mode in range(len(rates)):
                 decay[mode] = decay[mode] * decays[i - 1, mode] + TINY
-                later_decay[mode] = later_decay[mode] * decays[i - 1, mode] + TINY if i > edge + 1 else 1.0
-            whole = modulus * depth[i] + _weighted_sum(weights, ones, depth_states[i])
-            pressure = whole - modulus * depth[edge] - _weighted_sum(weights, decay, depth_states[edge])
-            later = whole - modulus * depth[edge + 1] - _weighted_sum(weights, later_decay, depth_states[edge + 1])
+                later_decay[mode] = later_decay[mode] * decays[i - 1, mode] + TINY
+            whole = _integral(modulus, weights, ones, depth, depth_states, i)
+            pressure = whole - _integral(modulus, weights, decay, depth, depth_states, edge)
+            later = whole - _integral(modulus, weights, later_decay, depth, depth_states, edge + 1)
+            while later > 0 and edge + 1 < turn:  # Noise in the depth moves the edge back a little.
+                edge, pressure = edge + 1, later
+                for mode in range(len(rates)):
+                    decay[mode] = later_decay[mode]
+                    later_decay[mode] = math.exp(-min(rates[mode] * (times[i] - times[edge + 1]), 300.0))
+                later = whole - _integral(modulus, weights, later_decay, depth, depth_states, edge + 1)
             while pressure <= 0 and edge > 0:
-                edge -= 1
+                edge, later = edge - 1, pressure
                 for mode in range(len(rates)):
                     later_decay[mode] = decay[mode]
                     decay[mode] = decay[mode] * decays[edge, mode] + TINY
-                later = pressure
-                pressure = whole - modulus * depth[edge] - _weighted_sum(weights, decay, depth_states[edge])
+                pressure = whole - _integral(modulus, weights, decay, depth, depth_states, edge)
             if pressure <= 0 or depth[i] <= 0:
-                break
-            if later < 0 and edge < turn:
-                force = modulus * load[edge] + _weighted_sum(weights, decay, load_states[edge])
+                continue
+            if later < 0:
+                force = _integral(modulus, weights, decay, load, load_states, edge)
                 lags = (times[i] - times[edge], times[i] - times[edge + 1])
                 depths = (depth[edge], depth[edge + 1])
                 force += _edge_force(modulus, alpha, scale, exponent, lags, depths, (pressure, later))
-            else:
-                # Noise in the depth has stalled the edge, which then bears a little pressure.
-                force = modulus * load[edge + 1] + _weighted_sum(weights, later_decay, load_states[edge + 1])
+            else:  # The whole contact still bears pressure.
+                force = _integral(modulus, weights, later_decay, load, load_states, edge + 1)
                 force += exponent * depth[edge + 1] ** (exponent - 1) * later
             forces[row, i - turn - 1] = max(force, 0.0)
     return forces
