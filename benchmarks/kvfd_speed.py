@@ -10,26 +10,12 @@ import gymnasium as gym
 import numpy as np
 import torch
 from peers import PRIOR, DirectEnv, scipy_loop
-from report import header, row, seconds
+from report import header, row, seconds, steps_per_second
 
 import fitgym
 from fitgym import kvfd
 
 rng = np.random.default_rng(2027)
-
-
-def steps_per_second(env: gym.Env | gym.vector.VectorEnv, steps: int) -> float:
-    """With random actions, resets included."""
-    count = getattr(env, "num_envs", None)
-    actions = rng.integers(8, size=(steps, count) if count else steps)
-
-    def run() -> None:
-        env.reset(seed=0)
-        for action in actions:
-            if env.step(action)[3] is True:
-                env.reset()
-
-    return actions.size / seconds(run)
 
 
 def direct_rate(threads: int) -> float:

@@ -3,6 +3,9 @@
 import time
 from collections.abc import Callable, Iterable
 
+import gymnasium as gym
+import numpy as np
+
 
 def seconds(job: Callable[[], object], repeats: int = 3) -> float:
     """The best wall time of a few runs."""
@@ -12,6 +15,24 @@ def seconds(job: Callable[[], object], repeats: int = 3) -> float:
         job()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def steps_per_second(env: gym.Env | gym.vector.VectorEnv, steps: int) -> float:
+    """With random actions, resets included."""
+    rng, single = np.random.default_rng(2027), isinstance(env, gym.Env)
+    space = env.action_space if single else env.single_action_space
+    actions = (
+        rng.integers(space.n, size=steps).tolist() if single else rng.integers(space.n, size=(steps, env.num_envs))
+    )
+
+    def run() -> None:
+        env.reset(seed=0)
+        for action in actions:
+            _, _, terminated, truncated, _ = env.step(action)
+            if single and (terminated or truncated):
+                env.reset()
+
+    return np.size(actions) / seconds(run)
 
 
 def header(*titles: str) -> None:

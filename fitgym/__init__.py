@@ -12,12 +12,20 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["agents", "fit", "kvfd", "networks"]
 
-gymnasium.register(
-    "KVFDFit-v0",
-    entry_point="fitgym.envs.kvfd_fit:KVFDFitEnv",
-    vector_entry_point="fitgym.envs.kvfd_fit:KVFDFitVectorEnv",
-    max_episode_steps=300,
-)
+for _name, _module, _steps in [
+    ("KVFDFit", "kvfd_fit", 300),
+    ("GridWorld", "grid_world", 1000),
+    ("CartPoleTrack", "cart_pole", 500),
+]:
+    gymnasium.register(
+        f"{_name}-v0",
+        entry_point=f"fitgym.envs.{_module}:{_name}Env",
+        vector_entry_point=f"fitgym.envs.{_module}:{_name}VectorEnv",
+        max_episode_steps=_steps,
+        # The envs check their own input, and these wrappers would take a fifth of a step's time.
+        order_enforce=False,
+        disable_env_checker=True,
+    )
 
 _FUNCTION_HOMES = {"fit": "fitgym.lab.fitting"}
 

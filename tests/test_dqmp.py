@@ -10,8 +10,8 @@ from stable_baselines3.common.monitor import Monitor
 
 from fitgym import kvfd
 from fitgym.agents import DQMP, Agent, load
+from fitgym.agents.dqmp.lookahead import Settings, converge, q_values
 from fitgym.agents.interface import own_generator
-from fitgym.agents.lookahead import Settings, converge, q_values
 from fitgym.envs.fitting.search import Problem
 from fitgym.solvers.fitting.basis import Basis
 

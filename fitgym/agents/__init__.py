@@ -1,16 +1,39 @@
 """Agents, all behind one interface."""
 
-from fitgym.agents.dqmp import DQMP
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from fitgym.agents.interface import Agent, read_agent
 from fitgym.common.storage import PathLike
 
-__all__ = ["DQMP", "Agent", "load"]
+if TYPE_CHECKING:
+    from fitgym.agents.aqp.agent import AQP
+    from fitgym.agents.dqmp.agent import DQMP
+    from fitgym.agents.q_learning.agent import QLearning
+    from fitgym.agents.q_learning.discretisers import Bins
+    from fitgym.envs.models import model_of
+    from fitgym.solvers.bellman import FiniteMDP, Simulator, SolveError
+
+__all__ = ["AQP", "DQMP", "Agent", "Bins", "FiniteMDP", "QLearning", "Simulator", "SolveError", "load", "model_of"]
+
+_AGENTS = {"AQP": "agents.aqp.agent", "DQMP": "agents.dqmp.agent", "QLearning": "agents.q_learning.agent"}
+_HOMES = _AGENTS | {"Bins": "agents.q_learning.discretisers", "model_of": "envs.models"}
 
 
-def load(path: PathLike) -> Agent:
-    """The agent that `save` wrote to `path`, of whichever kind."""
-    kinds: dict[str, type[Agent]] = {"DQMP": DQMP}
+def __getattr__(name: str) -> Any:
+    # Only DQMP needs torch, and only AQP needs the solvers, so each loads on first use.
+    if name not in __all__:
+        raise AttributeError(f"module 'fitgym.agents' has no attribute {name!r}")
+    return getattr(import_module(f"fitgym.{_HOMES.get(name, 'solvers.bellman')}"), name)
+
+
+def load(path: PathLike, **functions: Any) -> Agent:
+    """The agent that `save` wrote to `path`, of whichever kind.
+
+    A file holds no code, so pass again any `env`, `features` or `discretiser` that was your own function.
+    """
     name = read_agent(path)[0]["agent"]
-    if name not in kinds:
+    if name not in _AGENTS:
         raise ValueError(f"{path} holds a {name} agent; upgrade fitgym to open it")
-    return kinds[name].load(path)
+    agent: Agent = __getattr__(name).load(path, **functions)
+    return agent

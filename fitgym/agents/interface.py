@@ -33,7 +33,8 @@ class Agent(Protocol):
         """Write one file, which holds no pickle and needs no other."""
 
     @classmethod
-    def load(cls, path: PathLike) -> Self: ...
+    def load(cls, path: PathLike) -> Self:
+        """A file holds no code, so an agent that was given functions takes them again here, by name."""
 
 
 def observation_rows(observation: ArrayLike, shape: tuple[int, ...]) -> tuple[Floats, tuple[int, ...]]:
@@ -42,6 +43,14 @@ def observation_rows(observation: ArrayLike, shape: tuple[int, ...]) -> tuple[Fl
     if shape not in (array.shape, array.shape[1:]):
         raise ValueError(f"an observation must have shape {shape}, or (N, ...) for a batch, got {array.shape}")
     return array.reshape(-1, int(np.prod(shape))), array.shape[: array.ndim - len(shape)]
+
+
+def greedy(q: Floats, rng: np.random.Generator | None) -> Ints:
+    """The best action in each row of `q`. Ties go to the first, or are drawn evenly from `rng`."""
+    if rng is not None:
+        q = (q == q.max(axis=1, keepdims=True)) + rng.random(q.shape)
+    actions: Ints = q.argmax(axis=1)
+    return actions
 
 
 def write_agent(path: PathLike, name: str, metadata: dict[str, Any], arrays: Arrays) -> None:
@@ -58,3 +67,13 @@ def read_agent(path: PathLike, name: str | None = None) -> tuple[dict[str, Any],
 def own_generator(seed: int | None) -> np.random.Generator:
     """A random stream that differs from that of an env with the same seed."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(1,)))
+
+
+def spaces_of(env: AnyEnv, agent: str) -> tuple[gym.Space[Any], gym.spaces.Discrete[np.int64]]:
+    """The observation and action space of one env, also if `env` is a vector of them."""
+    if not isinstance(env, gym.Env | gym.vector.VectorEnv):
+        raise ValueError(f"{agent} needs an env from gymnasium.make or gymnasium.make_vec, got {env!r}")
+    actions = env.action_space if isinstance(env, gym.Env) else env.single_action_space
+    if not isinstance(actions, gym.spaces.Discrete):
+        raise ValueError(f"{agent} needs Discrete actions, but {env} has {actions}")
+    return env.observation_space if isinstance(env, gym.Env) else env.single_observation_space, actions

@@ -16,3 +16,8 @@ def kernel(function: Function) -> Function:
     # Reordered sums let loops vectorise; NaN and infinity keep their meaning.
     compile_ = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
     return cast(Function, compile_(function))
+
+
+def exact_kernel(function: Function) -> Function:
+    """As `kernel`, but rounding as Python does, and inlined into callers to spare their reference counting."""
+    return cast(Function, numba.njit(cache=True, error_model="numpy", forceinline=True)(function))

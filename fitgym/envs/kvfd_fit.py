@@ -10,7 +10,7 @@ from fitgym.common.arrays import check_count
 from fitgym.envs.fitting.curves import Noise
 from fitgym.envs.fitting.episodes import FitEpisodes
 from fitgym.envs.fitting.search import Steps
-from fitgym.envs.shells import BatchEnv, SingleEnv
+from fitgym.envs.shells import MAX_ENVS, BatchEnv, SingleEnv, check_settings
 from fitgym.kvfd.paper import as_test
 from fitgym.networks.store import NetworkSource
 
@@ -59,6 +59,7 @@ class KVFDFitEnv(SingleEnv[FitEpisodes]):
     """
 
     def __init__(self, test: kvfd.Test | str = "relaxation", render_mode: str | None = None, **settings: Any) -> None:
+        check_settings("KVFDFit-v0", settings, _episodes, ["test"])
         super().__init__(_episodes(test, 1, **settings), render_mode)
 
 
@@ -74,7 +75,8 @@ class KVFDFitVectorEnv(BatchEnv[FitEpisodes]):
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         **settings: Any,
     ) -> None:
-        check_count("num_envs", num_envs, 1, 1_000_000)
+        check_count("num_envs", num_envs, 1, MAX_ENVS)
+        check_settings("KVFDFit-v0", settings, _episodes, ["test"])
         super().__init__(_episodes(test, num_envs, **settings), render_mode, max_episode_steps, autoreset_mode)
 
 
@@ -91,11 +93,7 @@ def _episodes(
     start: ArrayLike = "random",
     curve: ArrayLike | None = None,
     networks: NetworkSource = None,
-    **unknown: Any,
 ) -> FitEpisodes:
-    if unknown:
-        known = ", ".join(["test", "render_mode", *(_episodes.__kwdefaults__ or {})])
-        raise TypeError(f"KVFDFit-v0 has no setting {next(iter(unknown))!r}; it takes {known}")
     if prior is None:
         from_paper = as_test(test) in map(kvfd.paper_test, kvfd.PAPER_TESTS)
         prior = kvfd.PAPER_PRIOR if curve is None or from_paper else kvfd.WIDE_PRIOR

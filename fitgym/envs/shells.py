@@ -1,7 +1,8 @@
 """Gymnasium's single and vector interfaces, as thin shells over one batch of episodes."""
 
+import inspect
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
 import gymnasium as gym
@@ -12,7 +13,9 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike, NDArray
 
 from fitgym.common.arrays import Bools, Floats, Ints, check_choice, check_count
+from fitgym.common.jit import kernel
 
+MAX_ENVS = 1_000_000
 Info = dict[str, Any]
 Observation = NDArray[Any]
 
@@ -28,11 +31,17 @@ class Episodes(Protocol):
     @property
     def observation_space(self) -> gym.spaces.Space[Any]: ...
 
-    def reset(self, rows: Ints, generators: Sequence[np.random.Generator], options: Info | None) -> None:
-        """Begin new episodes in the ascending `rows`, each drawn from its own generator."""
+    def seed(self, rows: Ints, generators: Sequence[np.random.Generator]) -> None:
+        """Give each of `rows` its own random stream."""
 
-    def step(self, actions: Ints) -> tuple[Floats, Bools]:
-        """The rewards, and which episodes terminated."""
+    def reset(self, rows: Ints, options: Info | None) -> None:
+        """Begin new episodes in the ascending `rows`."""
+
+    def step(self, actions: Ints, restart: Bools) -> tuple[Floats, Bools]:
+        """New arrays of the rewards, and of which episodes terminated. Rows in `restart` reset instead."""
+
+    def step_one(self, action: int) -> tuple[Observation, float, bool, Info]:
+        """`step` for a batch of one, without the cost of its arrays."""
 
     def observe(self) -> Observation:
         """A new array of observations."""
@@ -56,28 +65,37 @@ class SingleEnv(gym.Env[Observation, Any], Generic[Batch]):
         check_choice("render_mode", render_mode, (None, "rgb_array"))
         self.episodes, self.render_mode = episodes, render_mode
         self.action_space, self.observation_space = episodes.action_space, episodes.observation_space
-        self._actions = np.arange(episodes.action_space.n, dtype=np.int64)[:, None]
+        self._action_count = int(episodes.action_space.n)
+        self._seeded_by: np.random.Generator | None = None
         self._started = False
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Observation, Info]:
         super().reset(seed=seed)
-        self.episodes.reset(_FIRST_ROW, [self.np_random], options)
+        if self.np_random is not self._seeded_by:
+            self._seeded_by = self.np_random
+            self.episodes.seed(_FIRST_ROW, [self.np_random])
+        self.episodes.reset(_FIRST_ROW, options)
         self._started = True
-        return self.episodes.observe()[0], self._info()
+        return self.episodes.observe()[0], {name: values[0] for name, values in self.episodes.info().items()}
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, Info]:
         if not self._started:
             raise gym.error.ResetNeeded(_NOT_STARTED)
-        rewards, terminated = self.episodes.step(self._actions[checked_action(action, len(self._actions))])
-        return self.episodes.observe()[0], float(rewards[0]), bool(terminated[0]), False, self._info()
+        observation, reward, terminated, info = self.episodes.step_one(checked_action(action, self._action_count))
+        return observation, reward, terminated, False, info
 
     def render(self) -> Any:
         if not self._started:
             raise gym.error.ResetNeeded(_NOT_STARTED)
         return self.episodes.render(0) if self.render_mode else None
 
-    def _info(self) -> Info:
-        return {name: values[0] for name, values in self.episodes.info().items()}
+
+def check_settings(owner: str, settings: Info, taker: Callable[..., Any], others: Sequence[str] = ()) -> None:
+    """Require `settings` to be keywords of `taker`, and list the valid ones if not."""
+    parameters = inspect.signature(taker).parameters.values()
+    known = [*others, *(parameter.name for parameter in parameters if parameter.kind is not parameter.POSITIONAL_ONLY)]
+    for name in sorted(settings.keys() - set(known)):
+        raise TypeError(f"{owner} has no setting {name!r}; it takes {', '.join(known)}")
 
 
 def checked_action(action: Any, count: int) -> int:
@@ -107,7 +125,8 @@ class BatchEnv(VectorEnv[Observation, Any, NDArray[Any]], Generic[Batch]):
         self.single_action_space, self.single_observation_space = (episodes.action_space, episodes.observation_space)
         self.action_space = batch_space(episodes.action_space, self.num_envs)
         self.observation_space = batch_space(episodes.observation_space, self.num_envs)
-        self._generators: list[np.random.Generator] = []
+        self._action_count = int(episodes.action_space.n)
+        self._seeded = self._started = False
         self._ages = np.zeros(self.num_envs, dtype=np.int64)
         self._ended = np.zeros(self.num_envs, dtype=bool)
 
@@ -117,41 +136,33 @@ class BatchEnv(VectorEnv[Observation, Any, NDArray[Any]], Generic[Batch]):
         options = dict(options or {})
         rows = self._masked_rows(options.pop("reset_mask", None))
         seeds = self._seeds(seed)
-        generators = self._generators.copy() or [seeding.np_random(each)[0] for each in seeds]
-        for row in rows if self._generators else ():
-            if seeds[row] is not None:
-                generators[row] = seeding.np_random(seeds[row])[0]
+        fresh = rows[[seeds[row] is not None or not self._seeded for row in rows]]
         super().reset(seed=seeds[0])
-        self.episodes.reset(rows, [generators[row] for row in rows], options)
-        self._generators = generators
-        self._ages[rows], self._ended[rows] = 0, False
+        self.episodes.seed(fresh, [seeding.np_random(seeds[row])[0] for row in fresh])
+        self._seeded = True
+        self._restart(rows, options)
+        self._started = True
         return self.episodes.observe(), self._info()
 
     def step(self, actions: ArrayLike) -> tuple[Observation, Floats, Bools, Bools, Info]:
         checked = self._checked_actions(actions)
         if self.autoreset_mode is AutoresetMode.DISABLED and self._ended.any():
             raise gym.error.ResetNeeded("autoreset is disabled, so reset ended envs with options={'reset_mask': ...}")
-        rewards, terminated = self.episodes.step(checked)
-        self._ages += 1
-        if self._ended.any():  # This step only resets them.
-            rewards, terminated = rewards * ~self._ended, terminated & ~self._ended
-            self._restart_ended()
-        truncated = self._ages >= self.max_episode_steps
-        self._ended = terminated | truncated
+        rewards, terminated = self.episodes.step(checked, self._ended)
+        truncated = _count_step(self._ages, self._ended, terminated, self.max_episode_steps)
         final = {}
         if self.autoreset_mode is AutoresetMode.SAME_STEP and self._ended.any():
             final = self._final_info()
-            self._restart_ended()
-        return self.episodes.observe(), rewards, terminated.copy(), truncated, self._info() | final
+            self._restart(np.flatnonzero(self._ended), None)
+        return self.episodes.observe(), rewards, terminated, truncated, self._info() | final
 
     def render(self) -> Any:
-        if not self._generators:
+        if not self._started:
             raise gym.error.ResetNeeded(_NOT_STARTED)
         return tuple(map(self.episodes.render, range(self.num_envs))) if self.render_mode else None
 
-    def _restart_ended(self) -> None:
-        rows = np.flatnonzero(self._ended)
-        self.episodes.reset(rows, [self._generators[row] for row in rows], None)
+    def _restart(self, rows: Ints, options: Info | None) -> None:
+        self.episodes.reset(rows, options)
         self._ages[rows], self._ended[rows] = 0, False
 
     def _info(self, mask: Bools | None = None) -> Info:
@@ -180,17 +191,36 @@ class BatchEnv(VectorEnv[Observation, Any, NDArray[Any]], Generic[Batch]):
         mask = np.asarray(mask)
         if mask.dtype != bool or mask.shape != (self.num_envs,) or not mask.any():
             raise ValueError(f"reset_mask must be {self.num_envs} booleans, at least one of them true")
-        if not (self._generators or mask.all()):
+        if not (self._started or mask.all()):
             raise gym.error.ResetNeeded("the first reset must reset every env")
         return np.flatnonzero(mask)
 
     def _checked_actions(self, actions: ArrayLike) -> Ints:
-        if not self._generators:
+        if not self._started:
             raise gym.error.ResetNeeded(_NOT_STARTED)
-        array, count = np.asarray(actions), int(self.episodes.action_space.n)
+        array, count = np.asarray(actions), self._action_count
         if array.shape != (self.num_envs,) or array.dtype.kind not in "iu":
             raise ValueError(f"actions must be {self.num_envs} whole numbers, got {array.dtype} of shape {array.shape}")
         checked = array.astype(np.int64, copy=False)
-        if checked.view(np.uint64).max() >= count:  # Negative numbers look huge too.
-            checked_action(int(checked[(checked < 0) | (checked >= count)][0]), count)
+        if (stray := _first_outside(checked, count)) >= 0:
+            checked_action(int(checked[stray]), count)
         return checked
+
+
+@kernel
+def _first_outside(actions: Ints, count: int) -> int:
+    for row in range(len(actions)):
+        if not 0 <= actions[row] < count:
+            return row
+    return -1
+
+
+@kernel
+def _count_step(ages: Ints, ended: Bools, terminated: Bools, limit: int) -> Bools:
+    """Update `ages` and `ended`, and return which episodes are truncated. Those that had ended just restarted."""
+    truncated = np.empty_like(ended)
+    for row in range(len(ages)):
+        ages[row] = 0 if ended[row] else ages[row] + 1
+        truncated[row] = ages[row] >= limit
+        ended[row] = terminated[row] | truncated[row]
+    return truncated

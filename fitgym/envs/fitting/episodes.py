@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fitgym.common.arrays import Bools, Floats, Ints, check_choice, finite_floats
 from fitgym.envs.fitting.curves import Noise, checked_curves
+from fitgym.envs.fitting.dynamics import FitDynamics
 from fitgym.envs.fitting.observation import observation_space, observe
 from fitgym.envs.fitting.search import Problem, Search, Steps
 from fitgym.networks.store import NetworkSource, for_model
@@ -51,18 +52,23 @@ class FitEpisodes:
         needed = reward != "curve" or networks is not None or (isinstance(start, str) and start == "din")
         weight = 0.0 if reward == "curve" else GLOBAL_WEIGHT
         self.problem = Problem(basis, steps, for_model(model, networks) if needed else None, weight)
+        self.dynamics = FitDynamics(self.problem, reward, noise)
         self.action_space: gym.spaces.Discrete[np.int64] = gym.spaces.Discrete(len(self.problem.signs))
         self.observation_space = observation_space(self.problem)
         self.curves = np.zeros((count, len(model.x)))
         self.search: Search
         self._true_theta = np.full((count, len(model.prior)), np.nan)
         self._simulated = True
-        self._never = np.zeros(count, dtype=bool)
+        self._generators: dict[int, np.random.Generator] = {}
         self._trail: list[Floats] = []  # The parameters after each step, for drawing.
         self._first_step = np.zeros(count, dtype=np.int64)
         self._view: EpisodeView | None = None
 
-    def reset(self, rows: Ints, generators: Sequence[np.random.Generator], options: dict[str, Any] | None) -> None:
+    def seed(self, rows: Ints, generators: Sequence[np.random.Generator]) -> None:
+        self._generators.update(zip(rows.tolist(), generators, strict=True))
+
+    def reset(self, rows: Ints, options: dict[str, Any] | None) -> None:
+        generators = [self._generators[row] for row in rows.tolist()]
         origin, model = self._amended(self._origin, options or {}), self.model
         if origin.curve is None:
             truth = self._draw(origin.true_theta, generators)
@@ -84,11 +90,21 @@ class FitEpisodes:
         self._simulated = not np.isnan(self._true_theta).all()
         self._restart_trail(rows)
 
-    def step(self, actions: Ints) -> tuple[Floats, Bools]:
+    def step(self, actions: Ints, restart: Bools) -> tuple[Floats, Bools]:
+        rewards = self._move(actions)
+        if restart.any():
+            rewards[restart] = 0
+            self.reset(np.flatnonzero(restart), None)
+        return rewards, np.zeros(self.count, dtype=bool)
+
+    def step_one(self, action: int) -> tuple[NDArray[np.float32], float, bool, dict[str, Any]]:
+        reward = self._move(np.array([action])).item()
+        return self.observe()[0], reward, False, {name: values[0] for name, values in self.info().items()}
+
+    def _move(self, actions: Ints) -> Floats:
         self.search, rewards = self.problem.step(self.search, actions)
         self._trail.append(self.search.params)
-        earned: Floats = getattr(rewards, self.reward)[:, 0, 0]
-        return np.maximum(earned, 0), self._never
+        return rewards.earned(self.reward)[:, 0, 0]
 
     def observe(self) -> NDArray[np.float32]:
         return observe(self.problem, self.search)

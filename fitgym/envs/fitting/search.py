@@ -1,16 +1,18 @@
 """The states, moves and rewards of a search for parameters. Envs and agents both step through this."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from fitgym.common.arrays import Bools, Floats, Ints, check_choice
-from fitgym.networks import Networks
 from fitgym.solvers.fitting import moves
 from fitgym.solvers.fitting.basis import Basis, squared_norm
 from fitgym.solvers.fitting.moves import Frame
 from fitgym.solvers.fitting.rewards import closeness, curve_score, global_reward
+
+if TYPE_CHECKING:
+    from fitgym.networks import Networks  # Importing it loads torch.
 
 Steps = Literal["percent", "whitened"]
 _FIRST_STRIDE = 0.3  # Of the residual.
@@ -60,6 +62,11 @@ class Rewards:
     curve: Floats
     blended: Floats
 
+    def earned(self, kind: str) -> Floats:
+        """What an env with `reward=kind` pays."""
+        rewards: Floats = np.maximum(getattr(self, kind), 0)
+        return rewards
+
 
 class Problem:
     """A model, the kind of step, and the networks, if any.
@@ -67,7 +74,7 @@ class Problem:
     `global_weight` is equation 3's beta_g. At zero, the DRN is never asked.
     """
 
-    def __init__(self, basis: Basis, steps: Steps, networks: Networks | None, global_weight: float) -> None:
+    def __init__(self, basis: Basis, steps: Steps, networks: "Networks | None", global_weight: float) -> None:
         check_choice("steps", steps, ("percent", "whitened"))
         self.basis, self.steps, self.networks, self.global_weight = basis, steps, networks, global_weight
         self.model, self.prior = basis.model, basis.model.prior
@@ -94,10 +101,15 @@ class Problem:
         codes, energy = self.basis.codes(params), squared_norm(target) + rest
         stride = _FIRST_STRIDE * np.sqrt(squared_norm(codes - target)) + _SHORTEST_STRIDE * np.sqrt(energy)
         search = Search(target, rest, energy, belief, params, codes, stride, np.full(len(params), -np.inf))
-        if not self._printed:  # That form scores moves, and cannot score standing still.
-            here = self.rewards(search, codes[:, None], params[:, None, None], codes[:, None, None])
-            search.score = here.blended[:, 0, 0]
+        if not self._printed:
+            search.score = self.standing_rewards(search).blended[:, 0, 0]
         return search
+
+    def standing_rewards(self, search: Search) -> Rewards:
+        """The rewards for a move that ends where each search is."""
+        if self._printed:
+            raise ValueError("a DRN of the printed form scores moves only, and cannot score a state")
+        return self.rewards(search, search.codes[:, None], search.params[:, None, None], search.codes[:, None, None])
 
     def frame(self, search: Search) -> Frame:
         return Frame.at(self.prior, search.params, search.codes, self.basis.codes)
@@ -127,7 +139,7 @@ class Problem:
             whole = global_reward(drn, curve)
         return Rewards(drn, curve, self.global_weight * whole + (1 - self.global_weight) * curve)
 
-    def _printed_rewards(self, drn: Networks, search: Search, origins: Floats, actions: Ints | None) -> Floats:
+    def _printed_rewards(self, drn: "Networks", search: Search, origins: Floats, actions: Ints | None) -> Floats:
         count, points, _ = origins.shape
         residuals = (origins - search.target[:, None]).reshape(count * points, -1) @ self._to_networks
         rewards = drn.printed_rewards(residuals, search.rest.repeat(points), search.energy.repeat(points))

@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 from threadpoolctl import threadpool_limits
 
 from fitgym import kvfd
-from fitgym.agents.interface import AnyEnv, observation_rows, own_generator, read_agent, write_agent
-from fitgym.agents.lookahead import Settings, converge, q_values
+from fitgym.agents.dqmp.lookahead import Settings, converge, q_values
+from fitgym.agents.interface import AnyEnv, greedy, observation_rows, own_generator, read_agent, write_agent
 from fitgym.common.arrays import Bools, Floats, Ints, check_within
 from fitgym.common.progress import progress_bar
 from fitgym.common.storage import PathLike
@@ -21,6 +21,7 @@ from fitgym.envs.fitting.curves import checked_curves, checked_shape
 from fitgym.envs.fitting.episodes import FitEpisodes, checked_params
 from fitgym.envs.fitting.observation import observation_space, restore
 from fitgym.envs.fitting.search import Problem
+from fitgym.envs.models import bare
 from fitgym.networks.store import NetworkSource, for_model
 from fitgym.networks.trained import Networks
 from fitgym.solvers.fitting.basis import Basis
@@ -96,9 +97,7 @@ class DQMP:
         for start in range(0, len(rows), _CHUNK):
             search = restore(self.problem, rows[start : start + _CHUNK])
             q, _ = q_values(self.problem, search, self.problem.frame(search), self.settings)
-            if not deterministic:
-                q = (q == q.max(axis=1, keepdims=True)) + self._rng.random(q.shape)
-            actions[start : start + _CHUNK] = q.argmax(axis=1)
+            actions[start : start + _CHUNK] = greedy(q, None if deterministic else self._rng)
         return actions.reshape(shape), state
 
     def fit(self, curves: ArrayLike, start: ArrayLike | None = None) -> Estimates:
@@ -134,7 +133,7 @@ class DQMP:
 def _problem_of(env: AnyEnv | Problem) -> Problem:
     if isinstance(env, Problem):
         return env
-    episodes = getattr(getattr(env, "unwrapped", None), "episodes", None)
+    episodes = getattr(bare(env, "DQMP"), "episodes", None)
     if not isinstance(episodes, FitEpisodes):
         raise ValueError(
             f"DQMP cannot play {env}: it looks ahead with a curve model, so it needs a fitting env "

@@ -1,0 +1,1 @@
+"""AQP: planning by quadratic and linear programs."""

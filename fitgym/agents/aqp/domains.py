@@ -1,0 +1,152 @@
+"""What works on each kind of model: the inputs of its sigmoids, where to sample, and default settings."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fitgym.common.arrays import Floats, Ints, check_between, check_count
+from fitgym.envs.control.cart import Cart
+from fitgym.envs.control.grid import Grid
+from fitgym.envs.fitting.dynamics import FitDynamics
+from fitgym.envs.models import Acrobot
+from fitgym.solvers.bellman import Dynamics, FiniteMDP
+from fitgym.solvers.bellman.dynamics import States
+
+Sampler = Callable[[int, np.random.Generator], States]
+_EXACT_CELLS = 3000  # Up to here, one-hot features solve a walled grid within a second.
+_SAMPLED_GOALS = 16
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """
+    Attributes:
+        gamma: The discount.
+        features: "sigmoid", "laplacian", "one-hot" or "own".
+        feature_count: How many sigmoids or eigenvectors.
+        scale: The deviation of the sigmoids' weights, on inputs of deviation 1.
+        samples: How many states to sample, if the model does not list them.
+        attempts: Solves with new features, of which the best is kept.
+        solver: Fields of the solver's `Settings`.
+    """
+
+    gamma: float
+    features: str = "sigmoid"
+    feature_count: int = 50
+    scale: float = 0.6
+    samples: int = 4096
+    attempts: int = 1
+    solver: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        check_between("gamma", self.gamma, 0, 1)
+        check_count("feature_count", self.feature_count, 1, 5000)
+        check_between("scale", self.scale, 0)
+        check_count("samples", self.samples, 2, 1_000_000)
+        check_count("attempts", self.attempts)
+
+
+@dataclass(frozen=True)
+class Table:
+    """A model that lists its states, so that policies can be evaluated exactly."""
+
+    mdp: FiniteMDP
+    states: States
+    graph: Callable[[], sparse.csr_array]
+    """Which states are neighbours, numbered as in the first column of `states`."""
+
+
+@dataclass(frozen=True)
+class Domain:
+    model: Dynamics
+    recipe: Recipe
+    sample: Sampler
+    inputs: Callable[[States], Floats] = lambda states: states.astype(np.float64)
+    anchor_weights: Callable[[Floats], Floats] | None = None
+    """Where sigmoids should cross over, from the inputs."""
+    mirrored: bool = False
+    """Whether a state and its negative are worth the same."""
+    starts: Sampler | None = None
+    """Where simulated episodes begin, to score a policy. Without it, policies are not scored."""
+    table: Table | None = None
+    must_reach: Callable[[float], bool] = lambda gamma: False
+    """Whether at this gamma the best policy ends the episode from every state."""
+
+
+def domain_of(model: Dynamics) -> Domain:
+    if isinstance(model, FiniteMDP):
+        return _finite(model)
+    if isinstance(model, Grid):
+        return _grid(model)
+    if isinstance(model, Cart):
+        return _cart(model)
+    if isinstance(model, FitDynamics):
+        recipe = Recipe(0.9, feature_count=20, scale=0.3, samples=1024, solver={"slack": 3.0, "rounds": 0})
+        return Domain(model, recipe, model.sample_states, lambda states: model.standing_rewards(states)[:, None])
+    if isinstance(model, Acrobot):
+        recipe = Recipe(0.98, feature_count=300, scale=0.5, samples=8192, solver={"slack": 3.0, "rounds": 0})
+        return Domain(model, recipe, model.sample_states)
+    recipe = Recipe(0.95, feature_count=150, scale=0.8, attempts=4, solver={"slack": 100.0, "rounds": 1})
+    return Domain(model, recipe, model.sample_states, starts=model.sample_states)
+
+
+def as_printed(domain: Domain) -> Domain:
+    """The paper's method: 50 sigmoids of the raw state, hard constraints, the QP and one LP."""
+    model = domain.model
+    gamma, samples = (0.9, domain.recipe.samples) if isinstance(model, Grid) else (0.99, 100)
+    recipe = Recipe(gamma, scale=1.0, samples=samples, solver={"rounds": 1, "whiten": False, "shift": False})
+    printed = Domain(model, recipe, model.sample_states, table=domain.table)
+    return replace(printed, inputs=model.observations_of) if isinstance(model, Grid) else printed
+
+
+def _finite(mdp: FiniteMDP) -> Domain:
+    def graph() -> sparse.csr_array:
+        pairs, after = mdp.transitions.nonzero()
+        return sparse.csr_array((np.ones(len(after)), (pairs // mdp.actions, after)), (mdp.count, mdp.count))
+
+    table = Table(mdp, np.arange(mdp.count)[:, None], graph)
+    return Domain(mdp, Recipe(0.99, "one-hot", feature_count=100), mdp.sample_states, table=table)
+
+
+def _grid(grid: Grid) -> Domain:
+    walled = not grid.free.all()
+    domain = Domain(
+        grid,
+        # Going round a wall pays too late for the paper's gamma.
+        Recipe(0.99 if walled else 0.9, samples=8192, attempts=3),
+        lambda count, rng: _near_goals(grid, count, rng),
+        inputs=lambda states: np.log1p(grid.distances(states)),
+        anchor_weights=lambda inputs: np.exp(-(1 if walled else 2) * inputs[:, 1]),
+        starts=grid.sample_states,
+    )
+    if grid.goal_kind != "fixed":
+        return replace(domain, recipe=replace(domain.recipe, attempts=1, solver={"tolerance": 1e-4}))
+    features = "one-hot" if walled and len(grid.cells) <= _EXACT_CELLS else "sigmoid"
+    return replace(
+        domain,
+        recipe=replace(domain.recipe, features=features, attempts=2 if walled else 5),
+        table=Table(grid.mdp(), grid.states(), lambda: grid.graph),
+        must_reach=lambda gamma: not walled and grid.success > 0.5 and grid.goal_reward * (1 - gamma) > 0.999,
+    )
+
+
+def _near_goals(grid: Grid, count: int, rng: np.random.Generator) -> Ints:
+    """States around a few goals, and densest beside them, where the value changes fastest."""
+    samples = []
+    for goal in rng.choice(len(grid.cells), min(_SAMPLED_GOALS, len(grid.cells)), replace=False):
+        cells = np.delete(np.arange(len(grid.cells)), goal)
+        states = np.column_stack([cells, np.full_like(cells, goal)])
+        nearness = rng.random(len(states)) * grid.distances(states)[:, 1]
+        samples.append(states[np.argsort(nearness)[: -(-count // _SAMPLED_GOALS)]])
+    return np.concatenate(samples)
+
+
+def _cart(cart: Cart) -> Domain:
+    if cart.classic:
+        recipe = Recipe(0.95, samples=1024, solver={"slack": 3.0, "rounds": 1})
+        return Domain(cart, recipe, cart.sample_states, mirrored=True)
+    recipe = Recipe(0.99, feature_count=200, scale=0.87, attempts=6, solver={"slack": 300.0, "rounds": 1})
+    return Domain(cart, recipe, cart.sample_states, starts=lambda count, rng: rng.uniform(-0.05, 0.05, (count, 4)))

@@ -1,0 +1,67 @@
+"""Models and results as JSON data and arrays."""
+
+from dataclasses import asdict
+from typing import Any
+
+from scipy import sparse
+
+from fitgym import kvfd
+from fitgym.common.storage import Arrays
+from fitgym.envs.control.cart import Cart
+from fitgym.envs.control.grid import Grid
+from fitgym.envs.fitting.curves import Noise
+from fitgym.envs.fitting.dynamics import FitDynamics
+from fitgym.envs.fitting.search import Problem
+from fitgym.envs.models import Acrobot
+from fitgym.solvers.bellman import Dynamics, FiniteMDP, aqp
+from fitgym.solvers.fitting.basis import Basis
+
+Data = dict[str, Any]
+
+
+def pack_model(model: Dynamics) -> tuple[Data, Arrays]:
+    if isinstance(model, FiniteMDP):
+        matrix = model.transitions
+        arrays = {"chances": matrix.data, "indices": matrix.indices, "indptr": matrix.indptr, "rewards": model.rewards}
+        return {"kind": "table"}, arrays
+    if isinstance(model, Grid | Cart):
+        return {"kind": "grid" if isinstance(model, Grid) else "cart", "settings": model.spec()}, {}
+    if isinstance(model, FitDynamics):
+        problem = model.problem
+        networks, arrays = problem.networks.pack() if problem.networks else (None, {})
+        data = {"kind": "fit", "model": problem.model.spec(), "steps": problem.steps, "weight": problem.global_weight}
+        return data | {"reward": model.reward, "noise": asdict(model.noise), "networks": networks}, arrays
+    return {"kind": "acrobot" if isinstance(model, Acrobot) else "own"}, {}
+
+
+def unpack_model(data: Data, arrays: Arrays) -> Dynamics | None:
+    """None for a model that was the user's own code."""
+    match data["kind"]:
+        case "table":
+            shape = (arrays["rewards"].size, len(arrays["rewards"]))
+            matrix = sparse.csr_array((arrays["chances"], arrays["indices"], arrays["indptr"]), shape)
+            matrix.check_format()
+            return FiniteMDP(matrix, arrays["rewards"])
+        case "grid":
+            return Grid(**data["settings"])
+        case "cart":
+            return Cart(**data["settings"])
+        case "acrobot":
+            return Acrobot()
+        case "fit":
+            from fitgym.networks import Networks  # Importing it loads torch.
+
+            networks = data["networks"] and Networks.unpack(data["networks"], arrays)
+            problem = Problem(Basis.of(kvfd.Model.from_spec(data["model"])), data["steps"], networks, data["weight"])
+            return FitDynamics(problem, data["reward"], Noise(**data["noise"]))
+    return None
+
+
+def pack_result(result: aqp.Result) -> tuple[Data, Arrays]:
+    data = asdict(result)
+    return data, {f"round {number}": each.pop("weights") for number, each in enumerate(data["rounds"])}
+
+
+def unpack_result(data: Data, arrays: Arrays) -> aqp.Result:
+    rounds = tuple(aqp.Round(arrays[f"round {number}"], **each) for number, each in enumerate(data["rounds"]))
+    return aqp.Result(**data | {"rounds": rounds})

@@ -1,0 +1,155 @@
+"""From a model to a value function: features, the solve, and the choice between attempts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fitgym.agents.aqp.domains import Domain, Table
+from fitgym.common.arrays import Floats, finite_floats
+from fitgym.solvers.bellman import Outcomes, SolveError, aqp, evaluate, reach
+from fitgym.solvers.bellman.dynamics import States, simulate
+from fitgym.solvers.bellman.features import Sigmoids, laplacian_features
+
+OwnFeatures = Callable[[States], ArrayLike] | ArrayLike
+MAX_ENTRIES = 200_000_000  # Of the constraint matrix: 1.6 GB, of which two are held at once.
+_SCORED_EPISODES = 48
+
+
+@dataclass(frozen=True)
+class Features:
+    """The features of any state: sigmoids of the domain's inputs or the user's own, and a constant."""
+
+    domain: Domain
+    source: Sigmoids | OwnFeatures
+
+    def __call__(self, states: States) -> Floats:
+        if isinstance(self.source, Sigmoids):
+            inputs = self.domain.inputs(states)
+            values = self.source(inputs) + self.source(-inputs) if self.domain.mirrored else self.source(inputs)
+        else:
+            values = finite_floats("features", self.source(states) if callable(self.source) else self.source)
+        if values.ndim != 2 or len(values) != len(states):
+            raise ValueError(f"features must have one row for each of {len(states)} states, got shape {values.shape}")
+        # Without a constant, the constraints can be infeasible.
+        return np.column_stack([values, np.ones(len(values))])
+
+    def action_values(self, weights: Floats, outcomes: Outcomes) -> Floats:
+        future = outcomes.expected(lambda states: self(states) @ weights)[..., 0]
+        return outcomes.rewards + self.domain.recipe.gamma * future
+
+
+@dataclass(frozen=True)
+class Plan:
+    result: aqp.Result
+    features: Features | None = None
+    """For a sampled model."""
+    values: Floats | None = None
+    """Of each state of a listed model."""
+
+
+def plan(domain: Domain, own: OwnFeatures | None, scored: bool, rng: np.random.Generator) -> Plan:
+    """The best of the recipe's attempts. One that fails numerically is passed over, unless all do."""
+    planner = _TablePlanner(domain, domain.table, own, rng) if domain.table else _SampledPlanner(domain, own, rng)
+    plans: list[Plan] = []
+    attempts = domain.recipe.attempts if domain.recipe.features == "sigmoid" else 1
+    for attempt in range(attempts):
+        try:
+            plans.append(planner.attempt(scored))
+        except SolveError as error:
+            if error.status == "timed-out" or (attempt == attempts - 1 and not plans):
+                raise
+        if planner.satisfied:
+            return plans[-1]
+    return max(plans, key=lambda each: each.result.rounds[each.result.best].score or 0.0)
+
+
+def _features(domain: Domain, own: OwnFeatures | None, states: States, rng: np.random.Generator) -> Features:
+    if own is not None:
+        return Features(domain, own)
+    if len(states) * domain.model.actions * domain.recipe.feature_count > MAX_ENTRIES:
+        raise ValueError(
+            f"states x actions x features is past the limit of {MAX_ENTRIES:,}; lower feature_count or samples"
+        )
+    inputs = domain.inputs(states)
+    weights = domain.anchor_weights(inputs) if domain.anchor_weights else np.ones(len(inputs))
+    anchors = inputs[rng.choice(len(inputs), domain.recipe.feature_count, p=weights / weights.sum())]
+    spread = inputs.std(axis=0)
+    varied = spread > 1e-9 * np.abs(inputs).max(axis=0)
+    return Features(domain, Sigmoids.anchored(anchors, domain.recipe.scale * varied / np.where(varied, spread, 1), rng))
+
+
+class _TablePlanner:
+    """Constrains every state, and scores each policy by its exact mean value."""
+
+    def __init__(self, domain: Domain, table: Table, own: OwnFeatures | None, rng: np.random.Generator) -> None:
+        self._domain, self._table, self._own, self._rng = domain, table, own, rng
+        self.satisfied = False
+
+    def attempt(self, scored: bool) -> Plan:
+        mdp, recipe, features = self._table.mdp, self._domain.recipe, self._matrix()
+        must_reach = scored and self._domain.must_reach(recipe.gamma)
+
+        def values(weights: Floats) -> Floats:
+            return weights if features is None else features @ weights
+
+        def policy(weights: Floats) -> ArrayLike:
+            return mdp.action_values(values(weights), recipe.gamma).argmax(axis=1)
+
+        def score(weights: Floats) -> float:
+            actions = policy(weights)
+            value = float(evaluate(mdp, actions, recipe.gamma).mean())
+            # A far corner that never gets to the goal hardly shows in the value.
+            return value - abs(value) * (must_reach and reach(mdp, actions) < 1)
+
+        samples = aqp.Samples(
+            features, mdp.transitions if features is None else mdp.transitions @ features, mdp.rewards
+        )
+        defaults = {"rounds": 0} if features is None else {}  # One-hot features leave no Bellman error.
+        result = aqp.solve(samples, recipe.gamma, aqp.Settings(**defaults | recipe.solver), score if scored else None)
+        self.satisfied = must_reach and (result.rounds[result.best].score or 0.0) > 0
+        return Plan(result, values=values(result.weights))
+
+    def _matrix(self) -> Floats | None:
+        recipe, states = self._domain.recipe, self._table.states
+        if recipe.features == "one-hot":
+            return None
+        if recipe.features == "laplacian":
+            return laplacian_features(self._table.graph(), recipe.feature_count, self._rng)[states[:, 0]]
+        return _features(self._domain, self._own, states, self._rng)(states)
+
+
+class _SampledPlanner:
+    """Constrains sampled states, and scores each policy by simulated episodes."""
+
+    satisfied = False
+
+    def __init__(self, domain: Domain, own: OwnFeatures | None, rng: np.random.Generator) -> None:
+        self._domain, self._own, self._rng = domain, own, rng
+        self._states = domain.sample(domain.recipe.samples, rng)
+        self._starts = domain.starts(_SCORED_EPISODES, rng) if domain.starts else None
+        self._luck = int(rng.integers(2**32))
+
+    def attempt(self, scored: bool) -> Plan:
+        domain, recipe, states, starts = self._domain, self._domain.recipe, self._states, self._starts
+        features, outcomes = _features(domain, self._own, states, self._rng), domain.model.outcomes(states)
+        visited: list[States] = []
+
+        def score(weights: Floats) -> float:
+            assert starts is not None
+            value, seen = simulate(
+                domain.model, lambda each: features.action_values(weights, each), starts, recipe.gamma, self._luck
+            )
+            visited.append(seen)
+            return value
+
+        following = outcomes.expected(features).reshape(outcomes.rewards.size, -1)
+        samples = aqp.Samples(features(states), following, outcomes.rewards)
+        result = aqp.solve(
+            samples, recipe.gamma, aqp.Settings(**recipe.solver), score if scored and starts is not None else None
+        )
+        if visited:
+            # A policy heads for states whose value is too high because none was sampled there.
+            self._states = np.concatenate([states, self._rng.choice(visited[-1], recipe.samples // 4)])
+        return Plan(result, features=features)

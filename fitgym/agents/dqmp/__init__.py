@@ -1,0 +1,1 @@
+"""DQMP: a search for model parameters, guided by a learned reward."""

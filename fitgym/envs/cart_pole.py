@@ -1,0 +1,112 @@
+"""`CartPoleTrack-v0`."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode
+from numpy.typing import NDArray
+
+from fitgym.common.arrays import Bools, Floats, Ints, check_choice, check_within, finite_floats
+from fitgym.envs.control import kernels
+from fitgym.envs.control.cart import Cart
+from fitgym.envs.control.streams import CompiledEpisodes
+from fitgym.envs.shells import BatchEnv, Info, SingleEnv, check_settings
+
+_RANDOM_START = np.empty(0)
+_HEIGHT, _WIDTH, _RAIL, _POLE = 240, 600, 180, 120  # In pixels.
+
+
+class CartEpisodes(CompiledEpisodes):
+    def __init__(self, count: int, /, observation_noise: float = 0.0, **settings: Any) -> None:
+        super().__init__(count)
+        check_settings("CartPoleTrack-v0", settings, Cart, ["observation_noise"])
+        check_within("observation_noise", observation_noise, 0, 1)
+        self.cart = Cart(**settings)
+        high = (self.cart.limits * [2, 0, 2, 0] + np.finfo(np.float32).max * np.array([0, 1, 0, 1])).astype(np.float32)
+        self.action_space: gym.spaces.Discrete[np.int64] = gym.spaces.Discrete(2)
+        self.observation_space = gym.spaces.Box(-high, high)
+        self.states: Floats = np.zeros((count, 4))
+        self._rules = self.cart.rules(observation_noise)
+
+    def reset(self, rows: Ints, options: Info | None) -> None:
+        given = _RANDOM_START
+        for name, state in options.items() if options else ():
+            check_choice("reset option", name, ["state"])
+            given = finite_floats("state", state)
+            if given.shape != (4,) or (np.abs(given) > self.cart.limits * [1, 4, 1, 4]).any():
+                raise ValueError(f"state must be [position, speed, angle, angular speed] before a fall, got {state!r}")
+        kernels.cart_reset(self._rules, self.states, self.streams, self.seen, rows, given)
+
+    def step(self, actions: Ints, restart: Bools) -> tuple[Floats, Bools]:
+        return kernels.cart_step(self._rules, self.states, self.streams, self.seen, actions, restart)
+
+    def step_one(self, action: int) -> tuple[kernels.Observations, float, bool, Info]:
+        reward, fallen = kernels.cart_step_one(self._rules, self.states, self.streams, self.seen, 0, action)
+        return self.seen.flatten(), reward, fallen, {}
+
+    def render(self, row: int) -> NDArray[np.uint8]:
+        position, _, angle, _ = self.states[row]
+        half_track = 0.45 * _WIDTH
+        up, across = _RAIL - np.arange(_HEIGHT)[:, None], np.arange(_WIDTH) - _WIDTH / 2
+        right = across - position / self.cart.track * half_track
+        along, beside = right * np.sin(angle) + up * np.cos(angle), right * np.cos(angle) - up * np.sin(angle)
+        picture = np.full((_HEIGHT, _WIDTH, 3), 255, dtype=np.uint8)
+        picture[(np.abs(across) <= half_track) & (np.abs(up) <= np.where(np.abs(across) > half_track - 2, 14, 0))] = 120
+        picture[(np.abs(right) < 24) & (np.abs(up) < 12)] = (60, 64, 72)
+        picture[(np.abs(beside) < 4) & (along > 0) & (along < _POLE)] = (214, 39, 40)
+        return picture
+
+
+class CartPoleTrackEnv(SingleEnv[CartEpisodes]):
+    """Keep a pole upright while driving its cart to the right end of the track, as in the AQP paper.
+
+    ## Actions
+    `Discrete(2)`: push left or right. With chance 0.05 the push goes the other way.
+
+    ## Observations
+    float32 `[position, speed, angle, angular speed]`, in metres, radians and seconds.
+
+    ## Reward
+    `position / track`, and -1 on the step that ends the episode.
+
+    ## Start and end
+    Each part of the state starts within 0.05 of zero. Episodes terminate when the pole passes 12 degrees
+    or the cart leaves the track, and are truncated after 500 steps.
+
+    ## Arguments
+    - `track`: metres from the centre to either end. The paper uses 2.4, the default, to 4.4.
+    - `classic`: if true, no slip and a reward of 1 for each step. On the default track that gives
+      exactly the episodes of Gymnasium's CartPole-v1, seed for seed.
+    - `success`: the chance that a push goes the way asked.
+    - `observation_noise`: the standard deviation of Gaussian noise, as a share of each value's usual limit.
+
+    `reset(options=...)` takes a `state`.
+    """
+
+    metadata = SingleEnv.metadata | {"render_fps": 50}
+
+    def __init__(self, render_mode: str | None = None, **settings: Any) -> None:
+        super().__init__(CartEpisodes(1, **settings), render_mode)
+
+    @property
+    def state(self) -> Floats:
+        """The true state."""
+        state: Floats = self.episodes.states[0].copy()
+        return state
+
+
+class CartPoleTrackVectorEnv(BatchEnv[CartEpisodes]):
+    """Many `CartPoleTrackEnv`s, stepped as arrays."""
+
+    metadata = BatchEnv.metadata | {"render_fps": 50}
+
+    def __init__(
+        self,
+        num_envs: int = 1,
+        render_mode: str | None = None,
+        max_episode_steps: int = 500,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        **settings: Any,
+    ) -> None:
+        super().__init__(CartEpisodes(num_envs, **settings), render_mode, max_episode_steps, autoreset_mode)

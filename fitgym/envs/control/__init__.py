@@ -1,0 +1,1 @@
+"""The mechanics of GridWorld and CartPoleTrack."""

@@ -1,0 +1,128 @@
+"""The model interface for planners: sample states, and give each action's outcomes."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fitgym.common.arrays import Bools, Floats, check_count, finite_floats
+
+States = NDArray[Any]
+"""One state in each row."""
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """The K things that can follow each of N states, shared between its A actions."""
+
+    states: States
+    """(N, K, d)"""
+    chances: Floats
+    """(N, A, K), or (A, K) if the same for every state."""
+    rewards: Floats
+    """The expected reward, (N, A)."""
+    terminated: Bools
+    """(N, K)"""
+
+    def expected(self, function: Callable[[States], Floats]) -> Floats:
+        """The mean (N, A, m) of `function`, from states to (states, m), with zero after termination."""
+        count, branches, size = self.states.shape
+        values = function(self.states.reshape(-1, size)).reshape(count, branches, -1)
+        return (self.chances * ~self.terminated[:, None]) @ values
+
+
+@runtime_checkable
+class Dynamics(Protocol):
+    @property
+    def actions(self) -> int: ...
+
+    def sample_states(self, count: int, rng: np.random.Generator) -> States:
+        """States that cover where a policy may go."""
+
+    def outcomes(self, states: States) -> Outcomes: ...
+
+    def states_of(self, observations: Floats) -> States:
+        """The states behind observations (N, size)."""
+
+
+def spread_points(count: int, dimensions: int, rng: np.random.Generator) -> Floats:
+    """Points (count, dimensions) that fill the unit cube more evenly than random ones: a shifted Kronecker sequence."""
+    ratio = np.abs(np.roots([1, *[0] * (dimensions - 1), -1, -1])).max()
+    points: Floats = (rng.random(dimensions) + np.outer(np.arange(count), ratio ** -np.arange(1.0, dimensions + 1))) % 1
+    return points
+
+
+class Simulator:
+    """A user's own simulator, whose states are also its observations.
+
+    Args:
+        step: `step(state, action) -> (next_state, reward, terminated)`, for one state or, if `batched`,
+            for an array of states (N, d) and one action.
+        low, high: The corners of the box that states are sampled from.
+        actions: How many there are.
+        draws: Calls for each state and action, to average a `step` that is random.
+    """
+
+    def __init__(
+        self,
+        step: Callable[[Floats, int], tuple[ArrayLike, ArrayLike, ArrayLike]],
+        low: ArrayLike,
+        high: ArrayLike,
+        actions: int,
+        batched: bool = False,
+        draws: int = 1,
+    ) -> None:
+        check_count("actions", actions)
+        check_count("draws", draws)
+        self.low, self.high = np.atleast_1d(finite_floats("low", low), finite_floats("high", high))
+        if self.low.ndim != 1 or self.low.shape != self.high.shape or (self.low >= self.high).any():
+            raise ValueError(f"low and high must be vectors of one length with low below high, got {low} and {high}")
+        self.actions, self._step, self._batched, self._draws = actions, step, batched, draws
+
+    def sample_states(self, count: int, rng: np.random.Generator) -> Floats:
+        points: Floats = self.low + spread_points(count, len(self.low), rng) * (self.high - self.low)
+        return points
+
+    def outcomes(self, states: Floats) -> Outcomes:
+        results = [self._run(states, action) for action in range(self.actions) for _ in range(self._draws)]
+        after, rewards, terminated = (np.stack(parts, axis=1) for parts in zip(*results, strict=True))
+        chances = np.eye(self.actions).repeat(self._draws, axis=1) / self._draws
+        return Outcomes(after, chances, rewards @ chances.T, terminated != 0)
+
+    def _run(self, states: Floats, action: int) -> tuple[Floats, Floats, Floats]:
+        states = states.copy()  # A simulator may work in place.
+        parts: Any = (
+            self._step(states, action) if self._batched else zip(*(self._step(s, action) for s in states), strict=True)
+        )
+        arrays = [finite_floats("the simulator's result", part) for part in parts]
+        if len(arrays) != 3 or arrays[0].size != states.size or any(a.size not in (1, len(states)) for a in arrays[1:]):
+            raise ValueError(f"the simulator must return (next_state of {states.shape[1]} values, reward, terminated)")
+        return arrays[0].reshape(states.shape), np.resize(arrays[1], len(states)), np.resize(arrays[2], len(states))
+
+    def states_of(self, observations: Floats) -> Floats:
+        return observations
+
+
+def simulate(
+    dynamics: Dynamics, action_values: Callable[[Outcomes], Floats], starts: States, gamma: float, seed: int
+) -> tuple[float, States]:
+    """The greedy policy's mean discounted return from `starts`, and the states that it looked at on the way.
+
+    One seed gives all policies the same luck.
+    """
+    rng, states, alive, total, seen = np.random.default_rng(seed), starts, np.arange(len(starts)), 0.0, [starts]
+    for step in range(min(math.ceil(3 / (1 - gamma)), 1000)):
+        outcomes, rows = dynamics.outcomes(states), np.arange(len(states))
+        actions = action_values(outcomes).argmax(axis=1)
+        total += gamma**step * outcomes.rewards[rows, actions].sum()
+        chances = outcomes.chances[actions] if outcomes.chances.ndim == 2 else outcomes.chances[rows, actions]
+        branches = (chances.cumsum(axis=1)[:, :-1] < rng.random(len(starts))[alive, None]).sum(axis=1)
+        going = ~outcomes.terminated[rows, branches]
+        states, alive = outcomes.states[rows, branches][going], alive[going]
+        seen.append(outcomes.states[~outcomes.terminated])
+        if not going.any():
+            break
+    return total / len(starts), np.concatenate(seen)

@@ -1,0 +1,137 @@
+"""A finite Markov decision process as plain data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fitgym.common.arrays import Floats, Ints, check_count, finite_floats
+from fitgym.solvers.bellman.dynamics import Outcomes
+
+_ROUNDING = 1e-6  # Allows chances that were stored as float32.
+Table = Mapping[int, Mapping[int, Sequence[tuple[float, int, float, bool]]]]
+
+
+@dataclass(frozen=True, eq=False)
+class FiniteMDP:
+    """S states, numbered from 0, and A actions. Build one with `from_arrays` or `from_table`."""
+
+    transitions: sparse.csr_array
+    """Row `s * A + a` holds the chances of going on to each state. What it lacks of 1 ends the episode."""
+    rewards: Floats
+    """The expected reward, (S, A)."""
+
+    @classmethod
+    def from_arrays(cls, transitions: Any, rewards: Any, terminal: Sequence[int] = ()) -> "FiniteMDP":
+        """From a user's P and R.
+
+        Args:
+            transitions: P as an array (S, A, S), a list of A sparse matrices (S, S), or one matrix (S * A, S),
+                dense or sparse, whose row `s * A + a` is for state s and action a.
+            rewards: R as (S, A), or in a form of P for a reward on each transition.
+            terminal: States that end the episode when entered, and are worth nothing.
+        """
+        chances = _stacked("P", transitions)
+        pairs, count = chances.shape
+        if count == 0 or pairs == 0 or pairs % count:
+            raise ValueError(f"P must have shape (S, A, S) or (S * A, S), got {chances.shape} as (pairs, states)")
+        actions, each = pairs // count, _stacked("R", rewards)
+        going = np.ones(count)
+        for state in terminal:
+            check_count("a terminal state", state, 0, count - 1)
+            going[state] = 0
+        chances = _normalised(chances, actions, going.repeat(actions))
+        if each.shape not in ((count, actions), chances.shape):
+            raise ValueError(f"R must have shape ({count}, {actions}) or that of P, got {each.shape}")
+        expected = each.toarray() if each.shape == (count, actions) else chances.multiply(each).sum(axis=1)
+        return cls(sparse.csr_array(chances * going), expected.reshape(count, actions) * going[:, None])
+
+    @classmethod
+    def from_table(cls, table: Table, first_state: int = 0, first_action: int = 0) -> "FiniteMDP":
+        """From a toy-text env's `P[state][action]`, a list of (chance, next state, reward, terminated)."""
+        count, actions = len(table), len(table[first_state])
+        entries = [
+            (state * actions + action, *entry)
+            for state in range(count)
+            for action in range(actions)
+            for entry in table[first_state + state][first_action + action]
+        ]
+        pairs, chances, after, rewards, terminated = finite_floats("P", entries).T
+        places, shape = (pairs.astype(np.int64), after.astype(np.int64) - first_state), (count * actions, count)
+        _normalised(sparse.csr_array((chances, places), shape), actions, np.ones(shape[0]))
+        expected = np.bincount(places[0], chances * rewards, shape[0]).reshape(count, actions)
+        return cls(sparse.csr_array((chances * (terminated == 0), places), shape), expected.astype(np.float64))
+
+    @classmethod
+    def from_outcomes(cls, outcomes: Outcomes, numbers: Ints) -> "FiniteMDP":
+        """From the outcomes of every state, given the number (S, K) of each next state."""
+        count, actions = outcomes.rewards.shape
+        chances = outcomes.chances * ~outcomes.terminated[:, None]
+        columns = np.broadcast_to(np.where(outcomes.terminated, 0, numbers)[:, None], chances.shape)
+        starts = np.arange(0, chances.size + 1, chances.shape[2])
+        transitions = sparse.csr_array((chances.ravel(), columns.ravel(), starts), (count * actions, count))
+        return cls(transitions, outcomes.rewards)
+
+    @property
+    def count(self) -> int:
+        return len(self.rewards)
+
+    @property
+    def actions(self) -> int:
+        return int(self.rewards.shape[1])
+
+    def action_values(self, values: Floats, gamma: float) -> Floats:
+        """Q (S, A) one step ahead of `values` (S,)."""
+        q: Floats = self.rewards + gamma * (self.transitions @ values).reshape(self.rewards.shape)
+        return q
+
+    def sample_states(self, count: int, rng: np.random.Generator) -> Ints:
+        return rng.integers(self.count, size=(count, 1))
+
+    def outcomes(self, states: Ints) -> Outcomes:
+        rows = self.transitions[(states * self.actions + np.arange(self.actions)).ravel()]
+        lengths = np.diff(rows.indptr)
+        filled = np.arange(lengths.max(initial=0) + 1) < lengths[:, None]  # The last branch ends the episode.
+        after, chances = np.zeros(filled.shape, np.int64), np.zeros(filled.shape)
+        after[filled], chances[filled] = rows.indices, rows.data
+        chances[:, -1] = np.maximum(1 - chances.sum(axis=1), 0)
+        own = chances.reshape(len(states), 1, self.actions, -1) * np.eye(self.actions)[..., None]
+        return Outcomes(
+            after.reshape(len(states), -1, 1),
+            own.reshape(len(states), self.actions, -1),
+            self.rewards[states[:, 0]],
+            ~filled.reshape(len(states), -1),
+        )
+
+    def states_of(self, observations: Floats) -> Ints:
+        states = observations.astype(np.int64)
+        for stray in observations[(states != observations) | (states < 0) | (states >= self.count)]:
+            raise ValueError(f"a state must be a whole number from 0 to {self.count - 1}, got {stray:g}")
+        return states
+
+
+def _stacked(name: str, given: Any) -> sparse.csr_array:
+    """Any accepted form as a matrix, with the rows of a 3-D form ordered by state and then by action."""
+    if isinstance(given, list | tuple) and given and all(map(sparse.issparse, given)):
+        if {matrix.shape for matrix in given} != {(given[0].shape[0],) * 2}:
+            raise ValueError(f"the matrices in {name} must all have one shape (S, S)")
+        given = sparse.hstack(given, format="coo").reshape((-1, given[0].shape[0]))
+    if not sparse.issparse(given):
+        given = finite_floats(name, given)
+    if given.ndim not in (2, 3) or (given.ndim == 3 and given.shape[0] != given.shape[2]):
+        raise ValueError(f"{name} has shape {given.shape}; P is (S, A, S) or (S * A, S), and R is (S, A) or like P")
+    matrix = sparse.csr_array(given.reshape((-1, given.shape[-1])), dtype=np.float64)
+    finite_floats(name, matrix.data)
+    return matrix
+
+
+def _normalised(chances: sparse.csr_array, actions: int, used: Floats) -> sparse.csr_array:
+    """`chances` with the `used` rows summing to 1 exactly, and the others empty."""
+    if chances.data.min(initial=0) < 0:
+        raise ValueError(f"P holds a negative chance, {chances.data.min():g}")
+    sums = chances.sum(axis=1)
+    for row in np.flatnonzero((np.abs(sums - 1) > _ROUNDING) * used):
+        raise ValueError(f"P sums to {sums[row]:.7g}, not 1, for state {row // actions} and action {row % actions}")
+    return sparse.csr_array(chances * (used / np.maximum(sums, 0.5))[:, None])
