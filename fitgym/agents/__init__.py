@@ -11,17 +11,33 @@ if TYPE_CHECKING:
     from fitgym.agents.dqmp.agent import DQMP
     from fitgym.agents.q_learning.agent import QLearning
     from fitgym.agents.q_learning.discretisers import Bins
+    from fitgym.agents.sb3.agent import A2C, DQN, PPO
     from fitgym.envs.models import model_of
     from fitgym.solvers.bellman import FiniteMDP, Simulator, SolveError
 
-__all__ = ["AQP", "DQMP", "Agent", "Bins", "FiniteMDP", "QLearning", "Simulator", "SolveError", "load", "model_of"]
+__all__ = [
+    "A2C",
+    "AQP",
+    "DQMP",
+    "DQN",
+    "PPO",
+    "Agent",
+    "Bins",
+    "FiniteMDP",
+    "QLearning",
+    "Simulator",
+    "SolveError",
+    "load",
+    "model_of",
+]
 
 _AGENTS = {"AQP": "agents.aqp.agent", "DQMP": "agents.dqmp.agent", "QLearning": "agents.q_learning.agent"}
+_AGENTS |= dict.fromkeys(["A2C", "DQN", "PPO"], "agents.sb3.agent")
 _HOMES = _AGENTS | {"Bins": "agents.q_learning.discretisers", "model_of": "envs.models"}
 
 
 def __getattr__(name: str) -> Any:
-    # Only DQMP needs torch, and only AQP needs the solvers, so each loads on first use.
+    # Each agent needs other slow imports, so each loads on first use.
     if name not in __all__:
         raise AttributeError(f"module 'fitgym.agents' has no attribute {name!r}")
     return getattr(import_module(f"fitgym.{_HOMES.get(name, 'solvers.bellman')}"), name)

@@ -1,5 +1,7 @@
 """What every agent offers."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any, Protocol, Self, runtime_checkable
 
 import gymnasium as gym
@@ -7,18 +9,23 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fitgym.common.arrays import Floats, Ints, finite_floats
+from fitgym.common.progress import position_bar
 from fitgym.common.storage import Arrays, PathLike, read_archive, write_archive
 
 FORMAT_VERSION = 1
 _KIND = "fitgym agent"
 
 AnyEnv = gym.Env[Any, Any] | gym.vector.VectorEnv[Any, Any, Any]
+Callback = Callable[[int, int], None]
 
 
 @runtime_checkable
 class Agent(Protocol):
-    def learn(self, total_timesteps: int | None = None) -> Self:
-        """Train, for as long as the agent sees fit unless told."""
+    def learn(self, total_timesteps: int | None = None, callback: Callback | None = None) -> Self:
+        """Train, for as long as the agent sees fit unless told.
+
+        An agent that takes env steps reports to `callback(done, total)`, if given, in place of a progress bar.
+        """
 
     def predict(
         self,
@@ -43,6 +50,13 @@ def observation_rows(observation: ArrayLike, shape: tuple[int, ...]) -> tuple[Fl
     if shape not in (array.shape, array.shape[1:]):
         raise ValueError(f"an observation must have shape {shape}, or (N, ...) for a batch, got {array.shape}")
     return array.reshape(-1, int(np.prod(shape))), array.shape[: array.ndim - len(shape)]
+
+
+@contextmanager
+def reporting(name: str, total: int, callback: Callback | None) -> Iterator[Callable[[int], None]]:
+    """Yield a function that tells `callback`, or else a progress bar, how many steps are done."""
+    with nullcontext(callback) if callback else position_bar(name, delay=2.0) as show:
+        yield lambda done: show(done, total)
 
 
 def greedy(q: Floats, rng: np.random.Generator | None) -> Ints:

@@ -30,3 +30,19 @@ def progress_bar(description: str, total: float, delay: float = 0.0) -> Iterator
     finally:
         if bar.live.is_started:
             bar.stop()
+
+
+@contextmanager
+def position_bar(description: str, delay: float = 0.0) -> Iterator[Callable[[int, int], None]]:
+    """As `progress_bar`, for work that reports (done, total)."""
+    with progress_bar(description, 1.0, delay) as advance:
+        shown = 0.0
+
+        def show(done: int, total: int) -> None:
+            nonlocal shown
+            share = min(done / max(total, 1), 1.0)
+            advance(share - shown)
+            shown = share
+
+        yield show
+        show(1, 1)

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,19 @@ def replacing(path: PathLike) -> Iterator[Path]:
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def prepare_folder(folder: PathLike, names: Sequence[str], overwrite: bool) -> list[Path]:
+    """The paths of `names` in `folder`, once it is certain that they can be written without loss."""
+    paths = [Path(folder) / name for name in names]
+    if Path(folder).exists() and not Path(folder).is_dir():
+        raise ValueError(f"{folder} is a file; the output must be a folder")
+    for earlier in (path for path in paths if path.exists() and not overwrite):
+        raise ValueError(f"{earlier} holds earlier results; choose another --out, or add --overwrite")
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    if not os.access(folder, os.W_OK):
+        raise ValueError(f"{folder} is not writable")
+    return paths
 
 
 def write_archive(path: PathLike, kind: str, version: int, metadata: Mapping[str, Any], arrays: Arrays) -> None:

@@ -22,6 +22,7 @@ class GridEpisodes(CompiledEpisodes):
         super().__init__(count)
         check_settings("GridWorld-v0", settings, Grid, ["observation_noise"])
         check_within("observation_noise", observation_noise, 0, 1)
+        self.noise = observation_noise
         self.grid = grid = Grid(**settings)
         self.action_space: gym.spaces.Discrete[np.int64] = gym.spaces.Discrete(grid.actions)
         self.observation_space = gym.spaces.Box(0, 1, (4,))
@@ -56,7 +57,7 @@ class GridEpisodes(CompiledEpisodes):
         return self.seen.flatten(), reward, done, {}
 
     def render(self, row: int) -> NDArray[np.uint8]:
-        picture = np.where(self.grid.free[..., None], np.uint8(_FLOOR), np.uint8(_WALL))
+        picture = np.where(self.grid.free[..., None], _FLOOR, _WALL).astype(np.uint8)
         agent, goal = map(tuple, self.grid.positions[self.states[row]])
         picture[goal] = _GOAL
         picture[agent] = _AGENT

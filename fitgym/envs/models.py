@@ -41,7 +41,7 @@ def model_of(env: Any) -> Dynamics:
     """The model of one of fitgym's envs, a toy-text env, CartPole-v1 or Acrobot-v1. A model is its own."""
     if isinstance(env, Dynamics):
         return env
-    env = bare(env, "AQP")
+    env = bare(env, "A planner")
     episodes = getattr(env, "episodes", None)
     if isinstance(episodes, GridEpisodes):
         return episodes.grid
@@ -60,7 +60,7 @@ def model_of(env: Any) -> Dynamics:
             raise ValueError("Taxi's table P leaves out the fickle passenger, so there is no model to plan with")
         return FiniteMDP.from_table(env.P, int(env.observation_space.start), int(env.action_space.start))
     raise ValueError(
-        f"AQP needs a model of {env}, and has none. It knows fitgym's envs, envs with a table P, CartPole-v1 and "
+        f"planning needs a model of {env}. There is one for fitgym's envs, envs with a table P, CartPole-v1 and "
         "Acrobot-v1. Pass a FiniteMDP or a Simulator instead, or use QLearning, which needs no model"
     )
 
@@ -76,7 +76,7 @@ class Acrobot(Simulator):
 
     def __init__(self) -> None:
         self._env: Any = AcrobotEnv()
-        space = self._env.observation_space
+        space: Any = self._env.observation_space
         super().__init__(self._step_from, space.low, space.high, actions=3)
 
     def _step_from(self, seen: Floats, action: int) -> tuple[Floats, float, bool]:
@@ -87,4 +87,4 @@ class Acrobot(Simulator):
     def sample_states(self, count: int, rng: np.random.Generator) -> Floats:
         first, second, *speeds = (_ACROBOT_SPREAD * rng.standard_normal((count, 4))).T
         states = np.column_stack([np.cos(first), np.sin(first), np.cos(second), np.sin(second), *speeds])
-        return np.clip(states, self.low, self.high)
+        return states.clip(self.low, self.high)

@@ -119,8 +119,7 @@ class BatchEnv(VectorEnv[Observation, Any, NDArray[Any]], Generic[Batch]):
         check_choice("render_mode", render_mode, (None, "rgb_array"))
         check_count("max_episode_steps", max_episode_steps)
         self.episodes, self.render_mode, self.max_episode_steps = episodes, render_mode, max_episode_steps
-        self.autoreset_mode = AutoresetMode(autoreset_mode)
-        self.metadata = self.metadata | {"autoreset_mode": self.autoreset_mode}
+        self.set_autoreset_mode(autoreset_mode)
         self.num_envs = episodes.count
         self.single_action_space, self.single_observation_space = (episodes.action_space, episodes.observation_space)
         self.action_space = batch_space(episodes.action_space, self.num_envs)
@@ -129,6 +128,10 @@ class BatchEnv(VectorEnv[Observation, Any, NDArray[Any]], Generic[Batch]):
         self._seeded = self._started = False
         self._ages = np.zeros(self.num_envs, dtype=np.int64)
         self._ended = np.zeros(self.num_envs, dtype=bool)
+
+    def set_autoreset_mode(self, mode: AutoresetMode | str) -> None:
+        self.autoreset_mode = AutoresetMode(mode)
+        self.metadata = self.metadata | {"autoreset_mode": self.autoreset_mode}
 
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: Info | None = None

@@ -1,14 +1,13 @@
 """Fitting files, and writing what `fitgym fit` leaves in its output folder."""
 
 import csv
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from fitgym import kvfd
 from fitgym.common.arrays import check_between, check_choice
-from fitgym.common.storage import replacing
+from fitgym.common.storage import prepare_folder, replacing
 from fitgym.lab.fitting import FORMAT_VERSION, METHODS, UNITS, fit
 from fitgym.lab.plots import plot_fit
 from fitgym.lab.reduction import reduced
@@ -36,7 +35,7 @@ def fit_files(
     if reference_time is not None:
         check_between("the reference time (s)", reference_time, 0)
     files = _files(paths, out / RESULTS)
-    _prepare(out, overwrite)
+    prepare_folder(out, [RESULTS], overwrite or _holds_only_failures(out / RESULTS))
     rows = []
     for file, plot in zip(files, _plot_names(files), strict=True):
         row: Row = {"file": str(file), "curve": 0, "format_version": FORMAT_VERSION}
@@ -78,16 +77,12 @@ def _files(paths: Sequence[Path], results: Path) -> list[Path]:
     return files
 
 
-def _prepare(out: Path, overwrite: bool) -> None:
-    if out.exists() and not out.is_dir():
-        raise ValueError(f"{out} is a file; --out must be a folder")
-    out.mkdir(parents=True, exist_ok=True)
-    if not os.access(out, os.W_OK):
-        raise ValueError(f"{out} is not writable")
-    if (out / RESULTS).exists() and not overwrite:
-        with (out / RESULTS).open(encoding="utf-8", errors="replace", newline="") as file:
-            if any(row.get("status") != "failed" for row in csv.DictReader(file)):
-                raise ValueError(f"{out / RESULTS} holds earlier results; choose another --out, or add --overwrite")
+def _holds_only_failures(results: Path) -> bool:
+    """Then a corrected run may replace it unasked."""
+    if not results.is_file():
+        return False
+    with results.open(encoding="utf-8", errors="replace", newline="") as file:
+        return {row.get("status") for row in csv.DictReader(file)} == {"failed"}
 
 
 def _plot_names(files: list[Path]) -> list[str]:

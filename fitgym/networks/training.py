@@ -2,12 +2,9 @@
 
 import copy
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
 
 from fitgym.common.progress import progress_bar
 from fitgym.networks import modules
@@ -15,6 +12,7 @@ from fitgym.networks.inputs import Scaling
 from fitgym.networks.losses import Objective
 from fitgym.networks.recipe import Recipe
 from fitgym.networks.samples import Samples, noisy_splits, simulate
+from fitgym.networks.threads import one_thread
 from fitgym.networks.trained import Networks
 from fitgym.solvers.fitting.basis import Basis
 from fitgym.solvers.fitting.model import CurveModel
@@ -29,7 +27,12 @@ def train(model: CurveModel, recipe: Recipe | None = None) -> Networks:
     """New networks for `model`. Each keeps the weights of the epoch that validated best."""
     recipe = recipe or Recipe()
     rng = np.random.default_rng(recipe.seed)
-    with _training_mode(), progress_bar("Training the DIN and the DRN for this test", 1.0) as advance:
+    with (
+        one_thread(),
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        progress_bar("Training the DIN and the DRN for this test", 1.0) as advance,
+    ):
         basis = Basis.of(model)
         clean = simulate(basis, recipe.samples, rng, lambda share: advance(share * _SIMULATION_SHARE))
         scaling = Scaling.of(clean.codes, len(model.x), basis.spare_dimensions)
@@ -68,15 +71,3 @@ def _score(objective: Objective, scaling: Scaling, samples: Samples) -> dict[str
             for batch in map(samples.__getitem__, parts)
         ]
     return {name: float(np.mean([part[name].item() for part in figures])) for name in figures[0]}
-
-
-@contextmanager
-def _training_mode() -> Iterator[None]:
-    # Networks this small gain nothing from threads, and lose a lot when other processes share the cores.
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with threadpool_limits(1, user_api="blas"), torch.inference_mode(False), torch.enable_grad():
-            yield
-    finally:
-        torch.set_num_threads(threads)

@@ -11,7 +11,16 @@ from threadpoolctl import threadpool_limits
 from fitgym.agents.aqp import packing
 from fitgym.agents.aqp.domains import Recipe, as_printed, domain_of
 from fitgym.agents.aqp.planning import Features, OwnFeatures, Plan, plan
-from fitgym.agents.interface import AnyEnv, greedy, observation_rows, own_generator, read_agent, spaces_of, write_agent
+from fitgym.agents.interface import (
+    AnyEnv,
+    Callback,
+    greedy,
+    observation_rows,
+    own_generator,
+    read_agent,
+    spaces_of,
+    write_agent,
+)
 from fitgym.common.arrays import Floats, Ints, check_choice
 from fitgym.common.storage import PathLike
 from fitgym.envs.control.grid import Grid
@@ -49,7 +58,7 @@ class AQP:
         check_choice("method", method, ("auto", "printed"))
         self.model, self.method = model_of(env), method
         domain = as_printed(domain_of(self.model)) if method == "printed" else domain_of(self.model)
-        self._own = None if isinstance(features, str) else features
+        self._own: OwnFeatures | None = None if isinstance(features, str) else features
         kind = _feature_kind(features, domain.recipe.features, listed=domain.table is not None)
         self.recipe = _amended(domain.recipe, kind, gamma, settings)
         self._domain = replace(domain, recipe=self.recipe)
@@ -67,7 +76,12 @@ class AQP:
         """The status, each round's Bellman error and score, and the timings of the attempt that was kept."""
         return self._learned().result
 
-    def learn(self, total_timesteps: int | None = None) -> Self:
+    @property
+    def simulator_calls(self) -> int:
+        """How many pairs of a state and an action the model was asked about while learning."""
+        return self._learned().simulator_calls
+
+    def learn(self, total_timesteps: int | None = None, callback: Callback | None = None) -> Self:
         """Plan on the model, which takes no env steps. Raises `SolveError` if there is no sound solution."""
         with threadpool_limits(1, user_api="blas"):  # The matrices are too thin to gain from threads.
             self._adopt(plan(self._domain, self._own, self.method != "printed", self._rng))
@@ -126,7 +140,9 @@ class AQP:
             weights |= {f"sigmoid {name}": array for name, array in asdict(chosen.features.source).items()}
         interface = [self._shape, self._first_state, self._first_action]
         data = {"model": model, "result": result, "recipe": asdict(self.recipe), "method": self.method}
-        write_agent(path, "AQP", data | {"interface": interface}, arrays | weights)
+        write_agent(
+            path, "AQP", data | {"interface": interface, "simulator_calls": chosen.simulator_calls}, arrays | weights
+        )
 
     @classmethod
     def load(cls, path: PathLike, env: Dynamics | None = None, features: OwnFeatures | None = None) -> Self:
@@ -141,14 +157,14 @@ class AQP:
         shape, agent._first_state, agent._first_action = data["interface"]
         agent._shape, result = tuple(shape), packing.unpack_result(data["result"], arrays)
         if "values" in arrays:
-            agent._adopt(Plan(result, values=arrays["values"]))
+            agent._adopt(Plan(result, data["simulator_calls"], values=arrays["values"]))
             return agent
-        source = (
-            Sigmoids(arrays["sigmoid weights"], arrays["sigmoid biases"]) if "sigmoid weights" in arrays else features
-        )
+        source: Sigmoids | OwnFeatures | None = features
+        if "sigmoid weights" in arrays:
+            source = Sigmoids(arrays["sigmoid weights"], arrays["sigmoid biases"])
         if source is None:
             raise ValueError(f"{path} uses your own features; pass them again as load(path, features=...)")
-        agent._adopt(Plan(result, features=Features(agent._domain, source)))
+        agent._adopt(Plan(result, data["simulator_calls"], features=Features(agent._domain, source)))
         return agent
 
 

@@ -87,7 +87,7 @@ def domain_of(model: Dynamics) -> Domain:
         recipe = Recipe(0.9, feature_count=20, scale=0.3, samples=1024, solver={"slack": 3.0, "rounds": 0})
         return Domain(model, recipe, model.sample_states, lambda states: model.standing_rewards(states)[:, None])
     if isinstance(model, Acrobot):
-        recipe = Recipe(0.98, feature_count=300, scale=0.5, samples=8192, solver={"slack": 3.0, "rounds": 0})
+        recipe = Recipe(0.98, feature_count=300, scale=0.4, samples=8192, solver={"slack": 15.0, "rounds": 0})
         return Domain(model, recipe, model.sample_states)
     recipe = Recipe(0.95, feature_count=150, scale=0.8, attempts=4, solver={"slack": 100.0, "rounds": 1})
     return Domain(model, recipe, model.sample_states, starts=model.sample_states)
@@ -115,8 +115,7 @@ def _grid(grid: Grid) -> Domain:
     walled = not grid.free.all()
     domain = Domain(
         grid,
-        # Going round a wall pays too late for the paper's gamma.
-        Recipe(0.99 if walled else 0.9, samples=8192, attempts=3),
+        Recipe(grid.gamma, samples=8192, attempts=3),
         lambda count, rng: _near_goals(grid, count, rng),
         inputs=lambda states: np.log1p(grid.distances(states)),
         anchor_weights=lambda inputs: np.exp(-(1 if walled else 2) * inputs[:, 1]),

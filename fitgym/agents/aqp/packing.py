@@ -64,4 +64,4 @@ def pack_result(result: aqp.Result) -> tuple[Data, Arrays]:
 
 def unpack_result(data: Data, arrays: Arrays) -> aqp.Result:
     rounds = tuple(aqp.Round(arrays[f"round {number}"], **each) for number, each in enumerate(data["rounds"]))
-    return aqp.Result(**data | {"rounds": rounds})
+    return aqp.Result(data["status"], rounds, data["best"], data["seconds"])

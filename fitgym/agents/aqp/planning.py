@@ -1,13 +1,14 @@
 """From a model to a value function: features, the solve, and the choice between attempts."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fitgym.agents.aqp.domains import Domain, Table
-from fitgym.common.arrays import Floats, finite_floats
+from fitgym.common.arrays import Floats, Ints, finite_floats
 from fitgym.solvers.bellman import Outcomes, SolveError, aqp, evaluate, reach
 from fitgym.solvers.bellman.dynamics import States, simulate
 from fitgym.solvers.bellman.features import Sigmoids, laplacian_features
@@ -43,6 +44,7 @@ class Features:
 @dataclass(frozen=True)
 class Plan:
     result: aqp.Result
+    simulator_calls: int
     features: Features | None = None
     """For a sampled model."""
     values: Floats | None = None
@@ -61,11 +63,12 @@ def plan(domain: Domain, own: OwnFeatures | None, scored: bool, rng: np.random.G
             if error.status == "timed-out" or (attempt == attempts - 1 and not plans):
                 raise
         if planner.satisfied:
-            return plans[-1]
-    return max(plans, key=lambda each: each.result.rounds[each.result.best].score or 0.0)
+            break
+    best = max(plans, key=lambda each: each.result.rounds[each.result.best].score or 0.0)
+    return replace(best, simulator_calls=plans[-1].simulator_calls)
 
 
-def _features(domain: Domain, own: OwnFeatures | None, states: States, rng: np.random.Generator) -> Features:
+def draw_features(domain: Domain, own: OwnFeatures | None, states: States, rng: np.random.Generator) -> Features:
     if own is not None:
         return Features(domain, own)
     if len(states) * domain.model.actions * domain.recipe.feature_count > MAX_ENTRIES:
@@ -94,8 +97,9 @@ class _TablePlanner:
         def values(weights: Floats) -> Floats:
             return weights if features is None else features @ weights
 
-        def policy(weights: Floats) -> ArrayLike:
-            return mdp.action_values(values(weights), recipe.gamma).argmax(axis=1)
+        def policy(weights: Floats) -> Ints:
+            actions: Ints = mdp.action_values(values(weights), recipe.gamma).argmax(axis=1)
+            return actions
 
         def score(weights: Floats) -> float:
             actions = policy(weights)
@@ -106,10 +110,10 @@ class _TablePlanner:
         samples = aqp.Samples(
             features, mdp.transitions if features is None else mdp.transitions @ features, mdp.rewards
         )
-        defaults = {"rounds": 0} if features is None else {}  # One-hot features leave no Bellman error.
+        defaults: dict[str, Any] = {"rounds": 0} if features is None else {}  # One-hot features leave no Bellman error.
         result = aqp.solve(samples, recipe.gamma, aqp.Settings(**defaults | recipe.solver), score if scored else None)
         self.satisfied = must_reach and (result.rounds[result.best].score or 0.0) > 0
-        return Plan(result, values=values(result.weights))
+        return Plan(result, mdp.rewards.size, values=values(result.weights))
 
     def _matrix(self) -> Floats | None:
         recipe, states = self._domain.recipe, self._table.states
@@ -117,7 +121,7 @@ class _TablePlanner:
             return None
         if recipe.features == "laplacian":
             return laplacian_features(self._table.graph(), recipe.feature_count, self._rng)[states[:, 0]]
-        return _features(self._domain, self._own, states, self._rng)(states)
+        return draw_features(self._domain, self._own, states, self._rng)(states)
 
 
 class _SampledPlanner:
@@ -129,19 +133,22 @@ class _SampledPlanner:
         self._domain, self._own, self._rng = domain, own, rng
         self._states = domain.sample(domain.recipe.samples, rng)
         self._starts = domain.starts(_SCORED_EPISODES, rng) if domain.starts else None
+        self._calls = 0
         self._luck = int(rng.integers(2**32))
 
     def attempt(self, scored: bool) -> Plan:
         domain, recipe, states, starts = self._domain, self._domain.recipe, self._states, self._starts
-        features, outcomes = _features(domain, self._own, states, self._rng), domain.model.outcomes(states)
+        features, outcomes = draw_features(domain, self._own, states, self._rng), domain.model.outcomes(states)
         visited: list[States] = []
+        self._calls += outcomes.rewards.size
 
         def score(weights: Floats) -> float:
             assert starts is not None
-            value, seen = simulate(
+            value, seen, calls = simulate(
                 domain.model, lambda each: features.action_values(weights, each), starts, recipe.gamma, self._luck
             )
             visited.append(seen)
+            self._calls += calls
             return value
 
         following = outcomes.expected(features).reshape(outcomes.rewards.size, -1)
@@ -152,4 +159,4 @@ class _SampledPlanner:
         if visited:
             # A policy heads for states whose value is too high because none was sampled there.
             self._states = np.concatenate([states, self._rng.choice(visited[-1], recipe.samples // 4)])
-        return Plan(result, features=features)
+        return Plan(result, self._calls, features=features)

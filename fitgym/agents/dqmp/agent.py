@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from typing import Any, Self
 
@@ -13,8 +13,8 @@ from threadpoolctl import threadpool_limits
 
 from fitgym import kvfd
 from fitgym.agents.dqmp.lookahead import Settings, converge, q_values
-from fitgym.agents.interface import AnyEnv, greedy, observation_rows, own_generator, read_agent, write_agent
-from fitgym.common.arrays import Bools, Floats, Ints, check_within
+from fitgym.agents.interface import AnyEnv, Callback, greedy, observation_rows, own_generator, read_agent, write_agent
+from fitgym.common.arrays import Bools, Floats, Ints, check_choice, check_within
 from fitgym.common.progress import progress_bar
 from fitgym.common.storage import PathLike
 from fitgym.envs.fitting.curves import checked_curves, checked_shape
@@ -64,6 +64,8 @@ class DQMP:
         if global_weight is None:
             global_weight = GLOBAL_WEIGHT if given.steps == "whitened" else 1.0
         check_within("global_weight", global_weight, 0, 1)
+        for name in settings:
+            check_choice("DQMP setting", name, [field.name for field in fields(Settings)])
         self.global_weight, self.settings = float(global_weight), Settings(**settings)
         self.observation_space = observation_space(given)
         self._given, self._source = given, networks or given.networks
@@ -77,7 +79,12 @@ class DQMP:
     def problem(self) -> Problem:
         return Problem(self._given.basis, self._given.steps, self.networks, self.global_weight)
 
-    def learn(self, total_timesteps: int | None = None) -> Self:
+    @property
+    def simulator_calls(self) -> int:
+        """The simulated curves that its networks were trained on."""
+        return self.networks.recipe.samples
+
+    def learn(self, total_timesteps: int | None = None, callback: Callback | None = None) -> Self:
         """Load or train the networks. They learn from simulated curves, so no env steps are taken."""
         _ = self.problem
         return self
@@ -136,8 +143,8 @@ def _problem_of(env: AnyEnv | Problem) -> Problem:
     episodes = getattr(bare(env, "DQMP"), "episodes", None)
     if not isinstance(episodes, FitEpisodes):
         raise ValueError(
-            f"DQMP cannot play {env}: it looks ahead with a curve model, so it needs a fitting env "
-            "such as KVFDFit-v0 from gymnasium.make or gymnasium.make_vec"
+            f"DQMP cannot play {getattr(env, 'unwrapped', env)}: it looks ahead with a curve model, "
+            "so it needs a fitting env such as KVFDFit-v0 from gymnasium.make or gymnasium.make_vec"
         )
     return episodes.problem
 

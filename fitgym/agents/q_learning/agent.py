@@ -7,13 +7,22 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fitgym.agents.interface import AnyEnv, greedy, observation_rows, own_generator, read_agent, spaces_of, write_agent
+from fitgym.agents.interface import (
+    AnyEnv,
+    Callback,
+    greedy,
+    observation_rows,
+    own_generator,
+    read_agent,
+    reporting,
+    spaces_of,
+    write_agent,
+)
 from fitgym.agents.q_learning import kernels
 from fitgym.agents.q_learning.defaults import bins_for, defaults_for
 from fitgym.agents.q_learning.discretisers import Bins, Keys
 from fitgym.agents.q_learning.experience import experience_of
 from fitgym.common.arrays import Floats, Ints, check_between, check_count, check_within
-from fitgym.common.progress import progress_bar
 from fitgym.common.storage import PathLike
 
 if TYPE_CHECKING:
@@ -115,7 +124,7 @@ class QLearning:
         self.table = np.where(counts, self.table / np.maximum(counts, 1), q.min())
         self.visits += _START_VISITS * (counts > 0)
 
-    def learn(self, total_timesteps: int | None = None) -> Self:
+    def learn(self, total_timesteps: int | None = None, callback: Callback | None = None) -> Self:
         """Make `total_timesteps` more transitions, from new episodes. The default grows with the table."""
         if self.env is None:
             raise RuntimeError("a loaded agent has no env; pass one as load(path, env=...) to learn more")
@@ -126,7 +135,7 @@ class QLearning:
         rows, self._env_seed = self._rows(experience.start(self._env_seed)), None
         goal, previous = self.num_timesteps + total_timesteps, np.full(experience.count, np.nan)
         gamma, epsilon, rate = float(settings.gamma), float(settings.epsilon), float(settings.learning_rate or 0)
-        with progress_bar("Q-learning", total_timesteps, delay=2.0) as advance:
+        with reporting("Q-learning", total_timesteps, callback) as report:
             while (left := goal - self.num_timesteps) > 0:
                 for draws in self._rng.random((-(-min(left, _BLOCK) // experience.count), experience.count)):
                     actions = kernels.explore(self.table, rows, epsilon, draws)
@@ -153,7 +162,7 @@ class QLearning:
                         raise ValueError("the env gave a reward that is NaN or infinite")
                     self.num_timesteps += made
                     rows = following if step.current is step.following else self._rows(step.current)
-                advance(left - (goal - self.num_timesteps))
+                report(total_timesteps - (goal - self.num_timesteps))
         return self
 
     def action_values(self, observation: ArrayLike) -> Floats:

@@ -33,7 +33,7 @@ def defaults_for(env: AnyEnv) -> Defaults:
     if isinstance(model, Grid):
         sides = np.array(model.shape * 2) ** [1, 1, *[model.goal_kind != "fixed"] * 2]
         half = 0.5 / np.tile(model.extent, 2)
-        return Defaults(Bins(-half, 1 + half, sides), 0.9 if model.free.all() else 0.99)
+        return Defaults(Bins(-half, 1 + half, sides), model.gamma)
     if isinstance(model, Cart):
         reach = model.limits * [1, 0.6, 1, 0.6]
         return Defaults(Bins(-reach, reach, [4, 4, 12, 12] if model.classic else [8, 6, 12, 12]))

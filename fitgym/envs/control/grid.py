@@ -81,6 +81,11 @@ class Grid:
         return np.column_stack([*(np.where(c == ANY_CELL, own, c) for c in beside), self.positions]).astype(np.int32)
 
     @property
+    def gamma(self) -> float:
+        """The usual discount: the paper's, unless there are walls, where a detour pays too late for it."""
+        return 0.9 if self.free.all() else 0.99
+
+    @property
     def slips(self) -> Floats:
         """The chance (action, direction) of each true move."""
         return np.where(np.eye(DIRECTIONS), self.success, (1 - self.success) / 3)
@@ -149,7 +154,7 @@ class Grid:
         if goal not in self._walks:
             if len(self._walks) * len(self.cells) > _WALK_MEMORY:
                 self._walks.clear()
-            self._walks[goal] = dijkstra(self.graph, indices=goal, unweighted=True).astype(np.int64)
+            self._walks[goal] = dijkstra(self.graph, indices=[goal], unweighted=True)[0].astype(np.int64)
         return self._walks[goal]
 
     def spec(self) -> dict[str, Any]:

@@ -10,8 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from fitgym.common.arrays import Floats, check_between, check_choice, check_count, finite_floats
+from fitgym.common.errors import SolveError
 from fitgym.solvers.bellman.features import whitening
-from fitgym.solvers.bellman.programs import Limits, Matrix, Program, SolveError, row_minima
+from fitgym.solvers.bellman.programs import Limits, Matrix, Program, row_minima
 
 _LEAST_RIDGE = 1e-6  # Keeps the Hessian of a soft round invertible.
 _BACK_ENDS = {"direct": "direct", "cvxpy": "plain"}

@@ -8,7 +8,8 @@ import osqp
 from scipy import linalg, sparse
 
 from fitgym.common.arrays import Floats, Ints
-from fitgym.solvers.bellman.programs import Limits, Program, SolveError, row_minima
+from fitgym.common.errors import SolveError
+from fitgym.solvers.bellman.programs import Limits, Program, row_minima
 
 _PRUNED_PASSES = 8  # Dropping rows for ever could cycle.
 _BOX = 1e4  # Times the size of the start: a subset of rows can leave an LP unbounded.
@@ -155,7 +156,7 @@ def _newton(program: Program, penalty: float, theta: Floats, limits: Limits) -> 
         gain = rows @ step
         if np.array_equal(shortfall - gain > 0, violated) or np.abs(gain).max() < 1e-3 * limits.tolerance:
             return theta + step
-        length = _line_search(smooth @ step, ridge @ step**2, penalty, shortfall, gain)
+        length = _line_search(float(smooth @ step), float(ridge @ step**2), penalty, shortfall, gain)
         theta, shortfall = theta + length * step, shortfall - length * gain
     raise SolveError("inaccurate", f"Newton's method did not converge in {_NEWTON_STEPS} steps")
 

@@ -79,7 +79,9 @@ class Simulator:
         check_count("draws", draws)
         self.low, self.high = np.atleast_1d(finite_floats("low", low), finite_floats("high", high))
         if self.low.ndim != 1 or self.low.shape != self.high.shape or (self.low >= self.high).any():
-            raise ValueError(f"low and high must be vectors of one length with low below high, got {low} and {high}")
+            raise ValueError(
+                f"low and high must be vectors of one length with low below high, got {low!r} and {high!r}"
+            )
         self.actions, self._step, self._batched, self._draws = actions, step, batched, draws
 
     def sample_states(self, count: int, rng: np.random.Generator) -> Floats:
@@ -108,15 +110,16 @@ class Simulator:
 
 def simulate(
     dynamics: Dynamics, action_values: Callable[[Outcomes], Floats], starts: States, gamma: float, seed: int
-) -> tuple[float, States]:
-    """The greedy policy's mean discounted return from `starts`, and the states that it looked at on the way.
+) -> tuple[float, States, int]:
+    """The greedy policy's mean discounted return from `starts`, the states that it looked at, and the model calls.
 
     One seed gives all policies the same luck.
     """
     rng, states, alive, total, seen = np.random.default_rng(seed), starts, np.arange(len(starts)), 0.0, [starts]
+    calls = 0
     for step in range(min(math.ceil(3 / (1 - gamma)), 1000)):
         outcomes, rows = dynamics.outcomes(states), np.arange(len(states))
-        actions = action_values(outcomes).argmax(axis=1)
+        actions, calls = action_values(outcomes).argmax(axis=1), calls + outcomes.rewards.size
         total += gamma**step * outcomes.rewards[rows, actions].sum()
         chances = outcomes.chances[actions] if outcomes.chances.ndim == 2 else outcomes.chances[rows, actions]
         branches = (chances.cumsum(axis=1)[:, :-1] < rng.random(len(starts))[alive, None]).sum(axis=1)
@@ -125,4 +128,4 @@ def simulate(
         seen.append(outcomes.states[~outcomes.terminated])
         if not going.any():
             break
-    return total / len(starts), np.concatenate(seen)
+    return total / len(starts), np.concatenate(seen), calls

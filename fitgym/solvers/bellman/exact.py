@@ -20,25 +20,25 @@ class Optimum:
     policy: Ints
 
 
-def _rows(mdp: FiniteMDP, policy: ArrayLike) -> Ints:
-    actions = np.asarray(policy)
-    if (
-        actions.shape != (mdp.count,)
-        or actions.dtype.kind not in "iu"
-        or not 0 <= actions.min() <= actions.max() < mdp.actions
-    ):
-        raise ValueError(f"a policy must be {mdp.count} whole numbers from 0 to {mdp.actions - 1}")
-    return np.arange(mdp.count) * mdp.actions + actions.astype(np.int64)
+def _choice(mdp: FiniteMDP, policy: ArrayLike) -> sparse.csr_array:
+    """The chance (S, S * A) that each state takes each pair of a state and an action."""
+    given = np.asarray(policy)
+    chances = given[:, None] == np.arange(mdp.actions) if given.ndim == 1 else given
+    if chances.shape != mdp.rewards.shape or chances.min() < 0 or not np.allclose(chances.sum(axis=1), 1):
+        raise ValueError(f"a policy must be {mdp.count} actions from 0 to {mdp.actions - 1}, or rows of their chances")
+    pairs = np.flatnonzero(chances)
+    shape = (mdp.count, chances.size)
+    return sparse.csr_array((chances.ravel()[pairs].astype(np.float64), (pairs // mdp.actions, pairs)), shape)
 
 
 def evaluate(mdp: FiniteMDP, policy: ArrayLike, gamma: float) -> Floats:
-    """The values (S,) of taking the action `policy[s]` in each state s, by a sparse linear solve."""
+    """The values (S,) of a policy, given as actions (S,) or their chances (S, A), by a sparse linear solve."""
     check_between("gamma", gamma, 0, 1)
-    rows = _rows(mdp, policy)
-    system = sparse.eye_array(mdp.count, format="csr") - gamma * mdp.transitions[rows]
+    choice = _choice(mdp, policy)
+    system = sparse.eye_array(mdp.count, format="csr") - gamma * choice @ mdp.transitions
     # The system is diagonally dominant, so it needs no pivoting.
-    factors = splu(system.T, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-    values: Floats = factors.solve(mdp.rewards.ravel()[rows], trans="T")
+    factors = splu(system.tocsc(), permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+    values: Floats = factors.solve(choice @ mdp.rewards.ravel())
     return values
 
 
@@ -57,8 +57,11 @@ def optimise(mdp: FiniteMDP, gamma: float) -> Optimum:
 
 def reach(mdp: FiniteMDP, policy: ArrayLike) -> float:
     """The share of states from which `policy` ends the episode, if each step has its likeliest outcome."""
-    chances = mdp.transitions[_rows(mdp, policy)]
+    chances = _choice(mdp, policy) @ mdp.transitions
     ending = sparse.csr_array((1 - chances.sum(axis=1))[:, None])
-    likeliest = sparse.hstack([chances, ending], format="csr").argmax(axis=1)
+    branches = sparse.hstack([chances, ending], format="csr")
+    # SciPy's own argmax loops over the rows in Python.
+    highest = np.maximum.reduceat(branches.data, branches.indptr[:-1]).repeat(np.diff(branches.indptr))
+    likeliest = np.maximum.reduceat(np.where(branches.data == highest, branches.indices, 0), branches.indptr[:-1])
     backwards = sparse.csr_array((np.ones(mdp.count), (likeliest, np.arange(mdp.count))), (mdp.count + 1,) * 2)
     return (len(breadth_first_order(backwards, mdp.count, return_predecessors=False)) - 1) / mdp.count

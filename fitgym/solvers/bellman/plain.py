@@ -6,7 +6,8 @@ import cvxpy as cp
 import numpy as np
 
 from fitgym.common.arrays import Floats
-from fitgym.solvers.bellman.programs import Limits, Program, SolveError
+from fitgym.common.errors import SolveError
+from fitgym.solvers.bellman.programs import Limits, Program
 
 _STATUSES = {cp.INFEASIBLE: "infeasible", cp.UNBOUNDED: "unbounded", cp.USER_LIMIT: "timed-out"}
 

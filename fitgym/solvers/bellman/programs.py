@@ -7,19 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from fitgym.common.arrays import Floats
+from fitgym.common.errors import SolveError
 
 Matrix = Floats | sparse.csr_array
-
-
-class SolveError(RuntimeError):
-    """A program has no trustworthy solution. `status` is "infeasible", "unbounded", "inaccurate" or "timed-out"."""
-
-    def __init__(self, status: str, detail: str = "") -> None:
-        super().__init__(status, detail)
-        self.status = status
-
-    def __str__(self) -> str:
-        return f"the solve ended {': '.join(filter(None, self.args))}"
 
 
 @dataclass(frozen=True)

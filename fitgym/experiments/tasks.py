@@ -1,0 +1,81 @@
+"""An env as plain data, which any process can make."""
+
+import inspect
+import json
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+
+from fitgym.agents.interface import spaces_of
+
+STEP_CAP = 1000  # For an env without a time limit.
+
+
+@dataclass(frozen=True)
+class Task:
+    """A Gymnasium id, with "module:" before it if that module registers it, and the settings to make it with."""
+
+    env: str
+    settings: dict[str, Any]
+
+    @classmethod
+    def checked(cls, env: str, settings: dict[str, Any] | None = None) -> "Task":
+        """Raises ValueError, with the valid choices, unless the env can be made and has discrete actions."""
+        module, _, name = env.removeprefix("fitgym:").rpartition(":")
+        try:
+            if module:
+                import_module(module)
+            known = {key.casefold(): each.id for each in gym.registry.values() for key in (each.name, each.id)}
+            if name.casefold() not in known:
+                raise ValueError(f"unknown env {env!r}; choose from {', '.join(sorted(gym.registry))}")
+            task = cls(f"{module}:{known[name.casefold()]}".lstrip(":"), as_json(settings or {}))
+            task._check_setting_names()
+            with task.make() as made:
+                spaces_of(made, "this command")
+        except (TypeError, ImportError, gym.error.Error) as error:
+            raise ValueError(str(error).split(" was raised from")[0]) from None
+        return task
+
+    @property
+    def spec(self) -> EnvSpec:
+        module, _, name = self.env.rpartition(":")
+        import_module(module or "fitgym")
+        return gym.spec(name)
+
+    def make(self, **more: Any) -> gym.Env[Any, Any]:
+        return gym.make(self.spec, **self._limited() | more)
+
+    def make_vec(self, count: int) -> gym.vector.VectorEnv[Any, Any, Any]:
+        # Gymnasium's own vector CartPole takes other settings than its single one, and seeds differently.
+        return gym.make_vec(self.spec.id, count, None if self.is_native else "sync", **self._limited())
+
+    @property
+    def is_native(self) -> bool:
+        return str(self.spec.entry_point).startswith("fitgym.")
+
+    def _limited(self) -> dict[str, Any]:
+        return self.settings if self.spec.max_episode_steps else {"max_episode_steps": STEP_CAP} | self.settings
+
+    def _check_setting_names(self) -> None:
+        entry = self.spec.entry_point
+        creator: Any = load_env_creator(entry) if isinstance(entry, str) else entry
+        check_names(self.env, self.settings, creator, ["max_episode_steps"])
+
+
+def check_names(owner: str, settings: dict[str, Any], taker: Any, others: list[str]) -> None:
+    """List the keywords of `taker` if `settings` has another. One that takes any keyword checks its own."""
+    parameters = inspect.signature(taker).parameters
+    if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters.values()):
+        for name in sorted(settings.keys() - {*parameters, *others}):
+            raise ValueError(f"{owner} has no setting {name!r}; it takes {', '.join([*parameters, *others])}")
+
+
+def as_json(settings: dict[str, Any]) -> dict[str, Any]:
+    """`settings` as they come back from a run's record."""
+    try:
+        return dict(json.loads(json.dumps(settings)))
+    except TypeError as error:
+        raise ValueError(f"settings must be JSON values, so that a run can record them: {error}") from None

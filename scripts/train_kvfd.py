@@ -1,0 +1,34 @@
+"""Train an agent on KVFDFit-v0. `--help` lists the options."""
+
+from pathlib import Path
+
+from fitgym import cli
+from fitgym.experiments.training import summary, train
+
+
+def main(
+    agent: str = "dqmp",
+    test: str = "relaxation",
+    out: Path = Path("out/kvfd"),
+    seed: cli.Seed = 0,
+    env_setting: cli.EnvSettings = None,
+    agent_setting: cli.AgentSettings = None,
+    timesteps: cli.Timesteps = None,
+    overwrite: cli.Overwrite = False,
+) -> None:
+    """Find viscoelastic parameters with dqmp, aqp, q-learning, ppo, dqn or a2c."""
+    record = train(
+        "KVFDFit-v0",
+        agent,
+        out,
+        seed=seed,
+        env_settings={"test": test} | cli.parse_settings(env_setting),
+        agent_settings=cli.parse_settings(agent_setting),
+        timesteps=timesteps,
+        overwrite=overwrite,
+    )
+    print(f"{summary(record)}\nWrote {out}")
+
+
+if __name__ == "__main__":
+    cli.run_script(main)
