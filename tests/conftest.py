@@ -1,8 +1,10 @@
+import sys
 from pathlib import Path
 
 import hypothesis
 import pytest
 
+from fitgym import cli
 from fitgym.networks import Recipe, store
 
 hypothesis.settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
@@ -24,3 +26,17 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the published measurements are not beside this checkout")
     return folder
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    """Runs `fitgym` in an empty folder, and gives its exit status and output."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["fitgym", *arguments])
+        with pytest.raises(SystemExit) as exit_:
+            cli.main()
+        return exit_.value.code, "".join(capsys.readouterr())
+
+    return run

@@ -6,9 +6,14 @@ import pytest
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
 
-from fitgym.agents import AQP, DQMP, Agent, QLearning, load
+from fitgym.agents import A2C, AQP, DQMP, DQN, PPO, Agent, QLearning, load
 
-QUICK = {"samples": 300, "feature_count": 20, "attempts": 1}
+QUICK = {
+    AQP: {"samples": 300, "feature_count": 20, "attempts": 1},
+    PPO: {"n_envs": 8, "n_steps": 64, "batch_size": 256, "n_epochs": 1},
+    A2C: {"n_envs": 16},
+    DQN: {"n_envs": 8, "learning_starts": 500, "train_freq": 8, "gradient_steps": 2},
+}
 ENVS = [
     ("KVFDFit-v0", {}),
     ("KVFDFit-v0", {"reward": "curve", "steps": "whitened"}),
@@ -20,12 +25,13 @@ ENVS = [
     ("FrozenLake-v1", {}),
 ]
 PAIRS = [(kind, *env) for kind in (AQP, QLearning) for env in ENVS] + [(DQMP, *env) for env in ENVS[:2]]
+PAIRS += [(kind, *env) for kind in (PPO, A2C, DQN) for env in (ENVS[0], ENVS[2], ENVS[5], ENVS[7])]
 
 
 @pytest.mark.parametrize(("kind", "name", "settings"), PAIRS)
 def test_an_agent_predicts_repeats_and_survives_saving(kind, name, settings, tmp_path):
     def trained():
-        return kind(gym.make(name, **settings), seed=3, **QUICK if kind is AQP else {}).learn(1000)
+        return kind(gym.make(name, **settings), seed=3, **QUICK.get(kind, {})).learn(1000)
 
     agent, envs = trained(), gym.make_vec(name, 20, **settings)
     envs.reset(seed=0)

@@ -9,23 +9,10 @@ import pandas as pd
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 
-from fitgym import cli, kvfd
+from fitgym import kvfd
 from fitgym.networks import store
 
 SPHERE = ["--probe", "sphere", "--radius", "2um"]
-
-
-@pytest.fixture
-def command(monkeypatch, capsys, tmp_path):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["fitgym", *arguments])
-        with pytest.raises(SystemExit) as exit_:
-            cli.main()
-        return exit_.value.code, "".join(capsys.readouterr())
-
-    return run
 
 
 def write_curve(name):

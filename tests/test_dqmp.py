@@ -96,7 +96,7 @@ def test_playing_recovers_noise_free_parameters():
 def test_it_solves_the_default_env():
     envs = gym.make_vec("KVFDFit-v0", 40)
     start, played, truth = play(envs, DQMP(envs), 300)
-    assert PRIOR.box_error(played, truth) < 0.45 * PRIOR.box_error(start, truth)
+    assert PRIOR.box_error(played, truth) < 0.35 * PRIOR.box_error(start, truth)
 
 
 class Polynomial:
@@ -162,7 +162,7 @@ def test_a_saved_agent_needs_nothing_but_its_file(tmp_path, monkeypatch):
     agent.save(tmp_path / "agent")
     monkeypatch.setenv("FITGYM_CACHE", str(tmp_path / "empty"))
     for again in (load(tmp_path / "agent"), DQMP.load(str(tmp_path / "agent"))):
-        assert (again.settings, again.global_weight) == (agent.settings, 0.3)
+        assert (again.settings, again.weights) == (agent.settings, {"global_weight": 0.3, "hidden_weight": 0.6})
         assert np.array_equal(again.predict(observations)[0], agent.predict(observations)[0])
     assert [path.name for path in tmp_path.iterdir()] == ["agent"]
 

@@ -13,7 +13,7 @@ from fitgym.experiments.tasks import Task
 from fitgym.solvers.bellman import evaluate, optimise
 
 EVALUATION_SEED = 1_000_000
-_POLICY_DRAWS = 32
+_MOST_DRAWS, _MOST_OBSERVATIONS = 1024, 100_000
 _SCORED_GOALS = 8
 
 
@@ -69,9 +69,10 @@ def share_of_optimum(batch: GridEpisodes, policy: Policy) -> float:
     for goal in [None] if grid.goal_kind == "fixed" else rng.choice(candidates, _SCORED_GOALS):
         mdp, states = grid.mdp(goal), grid.states(goal)
         # Repeated draws measure what chance or observation noise does to the choice of action.
-        noise = (batch.noise * rng.standard_normal((len(states), 4)) for _ in range(_POLICY_DRAWS))
-        seen = ((grid.observations_of(states) + each).clip(0, 1).astype(np.float32) for each in noise)
-        chances = sum(np.eye(mdp.actions)[policy.predict(each)[0]] for each in seen) / _POLICY_DRAWS
+        draws = min(_MOST_DRAWS, max(1, _MOST_OBSERVATIONS // len(states)))
+        seen = grid.observations_of(states) + batch.noise * rng.standard_normal((draws, len(states), 4))
+        actions = policy.predict(seen.clip(0, 1).astype(np.float32).reshape(-1, 4))[0]
+        chances = np.eye(mdp.actions)[actions].reshape(draws, len(states), -1).mean(axis=0)
         starts = (states[:, 0] == grid.start) | (grid.start < 0)
         values.append(
             [evaluate(mdp, chances, grid.gamma)[starts].mean(), optimise(mdp, grid.gamma).values[starts].mean()]

@@ -101,8 +101,7 @@ def execute(run: Run, curve_points: int, callback: Callback | None = None) -> tu
 def _settings_of(agent: Any) -> Record:
     """What the agent really used, defaults included."""
     settings = getattr(agent, "recipe", None) or getattr(agent, "settings", {})
-    weight = {"global_weight": agent.global_weight} if hasattr(agent, "global_weight") else {}
-    return as_json((settings if isinstance(settings, dict) else asdict(settings)) | weight)
+    return as_json((settings if isinstance(settings, dict) else asdict(settings)) | getattr(agent, "weights", {}))
 
 
 def main_measure(result: Record) -> str:

@@ -25,7 +25,7 @@ from fitgym.envs.models import bare
 from fitgym.networks.store import NetworkSource, for_model
 from fitgym.networks.trained import Networks
 from fitgym.solvers.fitting.basis import Basis
-from fitgym.solvers.fitting.rewards import GLOBAL_WEIGHT
+from fitgym.solvers.fitting.rewards import GLOBAL_WEIGHT, HIDDEN_WEIGHT
 
 _CHUNK = 256  # Searches that step together: enough to hide Python's overhead, and few enough to stay in cache.
 
@@ -45,8 +45,8 @@ class DQMP:
     Args:
         env: A fitting env such as `KVFDFit-v0`, single or vector.
         global_weight: Equation 3's beta_g. At 0 there is no hidden reward: the paper's Q-learning baseline.
-            By default the paper's 0.02 for whitened steps, and 1 for steps of 1%, which otherwise stall
-            in the valley of good fits.
+        hidden_weight: Equation 4's beta_theta. By default the two are the paper's 0.02 and 0.6. On steps of 1%
+            both are 1 unless `global_weight` is given, since any curve reward stalls those in the valley of good fits.
         networks: `Networks`, their file or a `Recipe`. By default the env's.
         seed: Breaks ties between actions when `predict` is not deterministic.
         settings: The fields of `Settings`, such as `gamma` and `max_steps`.
@@ -58,15 +58,21 @@ class DQMP:
         global_weight: float | None = None,
         networks: NetworkSource = None,
         seed: int | None = None,
+        hidden_weight: float | None = None,
         **settings: Any,
     ) -> None:
         given = _problem_of(env)
+        hidden_only = global_weight is None and given.steps == "percent"
         if global_weight is None:
-            global_weight = GLOBAL_WEIGHT if given.steps == "whitened" else 1.0
+            global_weight = 1.0 if hidden_only else GLOBAL_WEIGHT
+        if hidden_weight is None:
+            hidden_weight = 1.0 if hidden_only else HIDDEN_WEIGHT
+        check_within("hidden_weight", hidden_weight, 0, 1)
         check_within("global_weight", global_weight, 0, 1)
         for name in settings:
             check_choice("DQMP setting", name, [field.name for field in fields(Settings)])
-        self.global_weight, self.settings = float(global_weight), Settings(**settings)
+        self.weights = {"global_weight": float(global_weight), "hidden_weight": float(hidden_weight)}
+        self.settings = Settings(**settings)
         self.observation_space = observation_space(given)
         self._given, self._source = given, networks or given.networks
         self._rng = own_generator(seed)
@@ -77,7 +83,7 @@ class DQMP:
 
     @cached_property
     def problem(self) -> Problem:
-        return Problem(self._given.basis, self._given.steps, self.networks, self.global_weight)
+        return Problem(self._given.basis, self._given.steps, self.networks, **self.weights)
 
     @property
     def simulator_calls(self) -> int:
@@ -126,7 +132,7 @@ class DQMP:
     def save(self, path: PathLike) -> None:
         """Write the settings, the test, the prior and the networks to one file."""
         networks, arrays = self.networks.pack()
-        settings = asdict(self.settings) | {"global_weight": self.global_weight}
+        settings = asdict(self.settings) | self.weights
         write_agent(path, "DQMP", {"steps": self._given.steps, "settings": settings, "networks": networks}, arrays)
 
     @classmethod

@@ -9,7 +9,7 @@ from fitgym.common.arrays import Bools, Floats, Ints, check_choice
 from fitgym.solvers.fitting import moves
 from fitgym.solvers.fitting.basis import Basis, squared_norm
 from fitgym.solvers.fitting.moves import Frame
-from fitgym.solvers.fitting.rewards import closeness, curve_score, global_reward
+from fitgym.solvers.fitting.rewards import HIDDEN_WEIGHT, closeness, curve_score, global_reward
 
 if TYPE_CHECKING:
     from fitgym.networks import Networks  # Importing it loads torch.
@@ -71,12 +71,20 @@ class Rewards:
 class Problem:
     """A model, the kind of step, and the networks, if any.
 
-    `global_weight` is equation 3's beta_g. At zero, the DRN is never asked.
+    `global_weight` is equation 3's beta_g. At zero, the DRN is never asked. `hidden_weight` is beta_theta.
     """
 
-    def __init__(self, basis: Basis, steps: Steps, networks: "Networks | None", global_weight: float) -> None:
+    def __init__(
+        self,
+        basis: Basis,
+        steps: Steps,
+        networks: "Networks | None",
+        global_weight: float,
+        hidden_weight: float = HIDDEN_WEIGHT,
+    ) -> None:
         check_choice("steps", steps, ("percent", "whitened"))
         self.basis, self.steps, self.networks, self.global_weight = basis, steps, networks, global_weight
+        self._hidden_weight = hidden_weight
         self.model, self.prior = basis.model, basis.model.prior
         self.signs = moves.sign_patterns(len(self.prior))
         self._drn = networks if global_weight > 0 else None
@@ -136,7 +144,7 @@ class Problem:
         else:
             belief = search.belief[:, None, None]
             drn = closeness(self.prior.to_unit(params) - belief[..., :-1], belief[..., -1])
-            whole = global_reward(drn, curve)
+            whole = global_reward(drn, curve, self._hidden_weight)
         return Rewards(drn, curve, self.global_weight * whole + (1 - self.global_weight) * curve)
 
     def _printed_rewards(self, drn: "Networks", search: Search, origins: Floats, actions: Ints | None) -> Floats:

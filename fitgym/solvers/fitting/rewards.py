@@ -32,6 +32,6 @@ def curve_score(misfit: Floats, energy: Floats) -> Floats:
     return score
 
 
-def global_reward(hidden: Floats, curve: Floats) -> Floats:
+def global_reward(hidden: Floats, curve: Floats, hidden_weight: float = HIDDEN_WEIGHT) -> Floats:
     """Equation 4-1."""
-    return HIDDEN_WEIGHT * hidden + (1 - HIDDEN_WEIGHT) * curve
+    return hidden_weight * hidden + (1 - hidden_weight) * curve
