@@ -37,7 +37,9 @@ class DirectEnv:
             return float(torch.sigmoid(self.head(states[0, -1]))[action])
 
 
-def scipy_loop(test: kvfd.Test, curves: Floats, special_functions: bool = False) -> Floats:
+def scipy_loop(
+    test: kvfd.Test, curves: Floats, special_functions: bool = False, start: Floats = (0.5, 0.5, 0.5)
+) -> Floats:
     """`least_squares` on each curve from the centre of the box, with fitgym's own fast response unless told."""
 
     def residual(unit: Floats, curve: Floats) -> Floats:
@@ -45,7 +47,7 @@ def scipy_loop(test: kvfd.Test, curves: Floats, special_functions: bool = False)
         model = special_function_curve(test, theta) if special_functions else test.solver(theta[None])[0]
         return (model - curve) / 1e-7
 
-    fits = [optimize.least_squares(residual, np.full(3, 0.5), bounds=(0, 1), args=(curve,)).x for curve in curves]
+    fits = [optimize.least_squares(residual, start, bounds=(0, 1), args=(curve,)).x for curve in curves]
     return PRIOR.from_unit(np.array(fits))
 
 

@@ -18,6 +18,12 @@ def kernel(function: Function) -> Function:
     return cast(Function, compile_(function))
 
 
+def inlined_kernel(function: Function) -> Function:
+    """As `kernel`, but inlined into callers, which spares them counting references to arrays."""
+    compile_ = numba.njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"}, forceinline=True)
+    return cast(Function, compile_(function))
+
+
 def exact_kernel(function: Function) -> Function:
-    """As `kernel`, but rounding as Python does, and inlined into callers to spare their reference counting."""
+    """As `inlined_kernel`, but rounding as Python does."""
     return cast(Function, numba.njit(cache=True, error_model="numpy", forceinline=True)(function))

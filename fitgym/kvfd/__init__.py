@@ -1,6 +1,7 @@
 """The Kelvin-Voigt fractional derivative (KVFD) model: probes, tests, responses and priors."""
 
 from fitgym.common.priors import LogUniform, Prior, Uniform
+from fitgym.kvfd.bounds import cramer_rao
 from fitgym.kvfd.material import relaxation_modulus
 from fitgym.kvfd.model import WIDE_PRIOR, Model
 from fitgym.kvfd.paper import PAPER_PRIOR, PAPER_TESTS, paper_test
@@ -26,6 +27,7 @@ __all__ = [
     "Sphere",
     "Test",
     "Uniform",
+    "cramer_rao",
     "paper_test",
     "relaxation_modulus",
 ]

@@ -46,8 +46,8 @@ class DepthControl:
         """The work for one sample, relative to a bonded contact."""
         return 1.0 if self._release is None else self._release.cost
 
-    def __call__(self, theta: Floats) -> Floats:
-        terms = weighted_terms(theta, self._duration, len(self._table) - 1)
+    def __call__(self, theta: Floats, by_strength: bool = False) -> Floats:
+        terms = weighted_terms(theta, self._duration, len(self._table) - 1, by_strength)
         forces: Floats = terms @ self._table
         if self._release is not None:
             released = self._release.forces(np.column_stack([theta[:, 0], theta[:, 1], terms[:, 1]]))

@@ -37,8 +37,10 @@ class ForceControl:
         powers = tabulate(lambda alphas: nodes ** alphas[:, None], time_ratio=np.abs(nodes).max())
         self._moduli = np.vstack([np.ones_like(nodes), powers]).view(np.float64)
 
-    def __call__(self, theta: Floats) -> Floats:
-        moduli = (weighted_terms(theta, self._duration, len(self._moduli) - 1) @ self._moduli).view(np.complex128)
+    def __call__(self, theta: Floats, by_strength: bool = False) -> Floats:
+        moduli = (weighted_terms(theta, self._duration, len(self._moduli) - 1, by_strength) @ self._moduli).view(
+            np.complex128
+        )
         depth: Floats = np.reciprocal(moduli, out=moduli).view(np.float64) @ self._inversion
         if self._exponent != 1:
             np.power(np.abs(depth, out=depth), 1 / self._exponent, out=depth)

@@ -29,9 +29,9 @@ class Model:
         self.x = self.test.times
         self.labels = ("time (s)", self.test.quantity)
         self.cost = self.test.solver.cost
-        self.time_scale = float(self.x[-1] - self.test.contact_time) / 10
-        self._searches_theta = self.prior.names == NAMES
-        if not self._searches_theta:
+        self.time_scale = self.test.time_scale
+        self.searches_theta = self.prior.names == NAMES
+        if not self.searches_theta:
             self._check_tau_is_finite()
 
     def __repr__(self) -> str:
@@ -43,7 +43,7 @@ class Model:
 
     def theta(self, params: Floats) -> Floats:
         """The prior's parameters (..., 3) as [E0, alpha, tau]."""
-        if self._searches_theta:
+        if self.searches_theta:
             return params
         modulus, alpha, ratio = params[..., 0], params[..., 1], params[..., 2]
         theta = np.empty_like(params)
@@ -54,10 +54,16 @@ class Model:
 
     def params(self, theta: Floats) -> Floats:
         """The inverse of `theta`."""
-        if self._searches_theta:
+        if self.searches_theta:
             return theta
         ratio = (theta[..., 2] / self.time_scale) ** theta[..., 1]
         return np.stack([theta[..., 0] * (1 + ratio), theta[..., 1], ratio], axis=-1)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Model) and (self.test, self.prior) == (other.test, other.prior)
+
+    def __hash__(self) -> int:
+        return hash((self.test, self.prior))
 
     def spec(self) -> dict[str, Any]:
         """The model as JSON data."""

@@ -24,14 +24,17 @@ def tabulate(function: Callable[[Floats], NDArray[Any]], time_ratio: float) -> N
 
 
 @kernel
-def weighted_terms(theta: Floats, duration: float, terms: int) -> Floats:
-    """For theta (N, 3), the rows `[E0, c T_0(alpha), ..., c T_terms-1(alpha)]`, c = E0 (tau / duration)**alpha."""
+def weighted_terms(theta: Floats, duration: float, terms: int, by_strength: bool) -> Floats:
+    """For theta (N, 3), the rows `[E0, c T_0(alpha), ..., c T_terms-1(alpha)]`, c = E0 (tau / duration)**alpha.
+
+    With `by_strength`, the last column is `E0 tau**alpha` in place of tau, which stays finite for a power law.
+    """
     rows = np.empty((len(theta), terms + 1))
     for i in range(len(theta)):
         modulus, alpha, tau = theta[i, 0], theta[i, 1], theta[i, 2]
         x = 2 * alpha - 1
         rows[i, 0] = modulus
-        rows[i, 1] = modulus * (tau / duration) ** alpha
+        rows[i, 1] = tau / duration**alpha if by_strength else modulus * (tau / duration) ** alpha
         rows[i, 2] = rows[i, 1] * x
         for term in range(3, terms + 1):
             rows[i, term] = 2 * x * rows[i, term - 1] - rows[i, term - 2]

@@ -44,6 +44,16 @@ class Test(ABC):
         return 0.0
 
     @property
+    def time_scale(self) -> float:
+        """A tenth of the time from contact to the last sample."""
+        return float(self.times[-1] - self.contact_time) / 10
+
+    @property
+    def modulus_power(self) -> float:
+        """The response is proportional to E0 to this power."""
+        return 1.0
+
+    @property
     def quantity(self) -> str:
         """What the response is, with its unit."""
         return "stress (Pa)" if isinstance(self.probe, Plate) else "force (N)"
@@ -53,7 +63,7 @@ class Test(ABC):
         return dict(_spec(self))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Test) and self.spec() == other.spec()
+        return self is other or (isinstance(other, Test) and self.spec() == other.spec())
 
     def __hash__(self) -> int:
         return hash((self.probe, self.times.tobytes()))
@@ -154,6 +164,10 @@ class Creep(_RampTest):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_ramp("force", self.force)
+
+    @property
+    def modulus_power(self) -> float:
+        return -1 / self.probe.exponent
 
     @property
     def quantity(self) -> str:

@@ -8,13 +8,14 @@ from typing import Any
 from fitgym import kvfd
 from fitgym.common.arrays import check_between, check_choice
 from fitgym.common.storage import prepare_folder, replacing
-from fitgym.lab.fitting import FORMAT_VERSION, METHODS, UNITS, fit
+from fitgym.lab.estimation import METHODS
+from fitgym.lab.fitting import FORMAT_VERSION, NUMBERS, fit
 from fitgym.lab.plots import plot_fit
 from fitgym.lab.reduction import reduced
 from fitgym.lab.tables import read_table
 
 RESULTS = "fits.csv"
-COLUMNS = ("file", "curve", "row", "column", *UNITS, "status", "message", "format_version")
+COLUMNS = ("file", "curve", "row", "column", *NUMBERS, "status", "message", "format_version")
 _SUFFIXES = (".csv", ".tsv", ".txt")
 Row = dict[str, Any]
 
@@ -23,7 +24,7 @@ def fit_files(
     paths: Sequence[Path],
     out: Path,
     probe: kvfd.Probe,
-    method: str = "dqmp",
+    method: str = "bayes",
     reference_time: float | None = None,
     overwrite: bool = False,
 ) -> Iterator[Row]:

@@ -1,54 +1,94 @@
-"""How far a fit can be trusted."""
+"""The status and the message of a fit, as one number until they are needed as text."""
+
+import enum
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fitgym import kvfd
-from fitgym.common.arrays import Bools, Floats
-from fitgym.solvers.fitting.basis import Basis, squared_norm
-from fitgym.solvers.fitting.moves import Frame
+from fitgym.common.arrays import Floats, Ints
+from fitgym.solvers.fitting.separable.solver import Optima
 
-_MISFIT_SHARE = 0.01  # Of the curve's variance.
-_TAU_FACTOR = 10.0
+STATUSES = ("ok", "tau-unidentified", "poor-fit", "failed")
+_TAU_SPAN = 100.0
+_SMOOTHEST_NOISE = 0.93  # Residuals with a higher correlation between neighbours are a shape, and no noise.
+_SHAPE_EXCESS = 4.0
+_LEAST_MISFIT = 1e-4  # Of the curve's deviation. No measurement is that good, so below it the cause is rounding.
 
 
-def diagnose(
-    basis: Basis, model: kvfd.Model, curves: Floats, theta: Floats, converged: Bools
-) -> tuple[Floats, list[str], list[str]]:
-    """R squared, the status and a message for each of `curves` (N, samples), fitted as `theta` (N, 3)."""
-    params = model.prior.clip(model.params(theta))
-    fitted = model.response(params)
-    residuals = curves - fitted
-    misfit, variation = squared_norm(residuals), curves.var(axis=1) * curves.shape[1]
-    # White noise cancels in the products of neighbouring residuals; a wrong shape does not.
-    systematic = np.vecdot(residuals[:, 1:], residuals[:, :-1])
-    wrong_shape = (systematic > _MISFIT_SHARE * variation) & (systematic > 4 * misfit / curves.shape[1] ** 0.5)
-    frame = Frame.at(model.prior, params, fitted @ basis.vectors, basis.codes)
-    loose = 1.96 * _log_tau_deviation(model, params, frame, misfit / (curves.shape[1] - 3)) > np.log(_TAU_FACTOR)
-    at_bound = np.abs(model.prior.to_unit(params) - 0.5) > 0.4999
+class Finding(enum.IntFlag):
+    FIRST_AT_BOUND = 1
+    ALPHA_AT_BOUND = 2
+    NO_LOWER_TAU = 4
+    NO_UPPER_TAU = 8
+    LOOSE_TAU = 16
+    WRONG_SHAPE = 32
+    UNCONVERGED = 64
+    FLAT = 128
+    OUT_OF_RANGE = 256
+    WRONG_SIGN = 512
+    MISSING = 1024
+    """The index of the first missing sample, plus one, is a multiple of this."""
 
-    statuses, messages = [], []
-    for row in range(len(curves)):
-        status, notes = (
-            "ok",
-            [f"{model.prior.names[i]} is at the prior's bound" for i in np.flatnonzero(at_bound[row])],
+
+_FAILURES = {
+    Finding.FLAT: "the curve is flat",
+    Finding.OUT_OF_RANGE: "the curve's peak is outside 1e-100 to 1e100",
+    Finding.WRONG_SIGN: "the curve has the wrong sign; force and depth are positive into the sample",
+}
+_ADVICE = "rely on alpha and E_ref, not on E0 or tau"
+
+
+def findings(
+    optima: Optima, profile: Floats, log_tau_span: Floats, at_first_bound: NDArray[np.bool_], rank: int
+) -> Ints:
+    """What is worth saying of each best fit, as `Finding` flags."""
+    residuals = optima.residuals
+    # Noise puts about one variance into each of the directions that the model spans but cannot use.
+    stands_out = optima.shape_misfit > _SHAPE_EXCESS * max(rank - 3, 1) * optima.variance
+    wrong = (stands_out | (residuals.correlation > _SMOOTHEST_NOISE)) & (
+        residuals.misfit > _LEAST_MISFIT**2 * optima.variation
+    )
+    flags: Ints = (
+        Finding.FIRST_AT_BOUND * at_first_bound
+        + Finding.ALPHA_AT_BOUND * (np.abs(optima.points[:, 1] - 0.5) == 0.5)
+        + Finding.NO_LOWER_TAU * (profile[:, 0, 2] == 0)
+        + Finding.NO_UPPER_TAU * (profile[:, 1, 2] == 1)
+        + Finding.LOOSE_TAU * ~(log_tau_span <= np.log(_TAU_SPAN))
+        + Finding.WRONG_SHAPE * wrong
+    )
+    return flags
+
+
+def describe(flags: int, first_name: str) -> tuple[str, str]:
+    """The status and the message for `Finding` flags."""
+    if flags >= Finding.MISSING:
+        return "failed", f"the curve has NaN or infinity, first at index {flags // Finding.MISSING - 1}"
+    found = Finding(flags)
+    for failure in found & (Finding.FLAT | Finding.OUT_OF_RANGE | Finding.WRONG_SIGN):
+        return "failed", _FAILURES[failure]
+    status, notes = "ok", []
+    if found & (Finding.WRONG_SHAPE | Finding.UNCONVERGED):
+        shape = "the residuals have a shape that noise does not explain"
+        status, notes = "poor-fit", [shape if Finding.WRONG_SHAPE in found else "the search did not converge"]
+    elif open_ends := found & (Finding.NO_LOWER_TAU | Finding.NO_UPPER_TAU):
+        side = {Finding.NO_LOWER_TAU: "from above only", Finding.NO_UPPER_TAU: "from below only"}.get(
+            open_ends, "on neither side"
         )
-        if not converged[row]:
-            status, notes = "poor-fit", ["the search did not converge", *notes]
-        elif wrong_shape[row]:
-            share = systematic[row] / variation[row]
-            status, notes = ("poor-fit", [f"the model misses the curve's shape by {share:.1%} of its variance", *notes])
-        elif loose[row] or at_bound[row, 2]:
-            reason = f"the curve does not fix tau within a factor of {_TAU_FACTOR:g}; rely on E_ref, not on E0 or tau"
-            status, notes = "tau-unidentified", [reason, *notes]
-        statuses.append(status)
-        messages.append("; ".join(notes))
-    return 1 - misfit / variation, statuses, messages
+        status, notes = "tau-unidentified", [f"the curve bounds tau {side}", _ADVICE]
+    elif Finding.LOOSE_TAU in found:
+        status, notes = "tau-unidentified", [f"the curve leaves tau open by a factor of over {_TAU_SPAN:g}", _ADVICE]
+    bounded = [
+        name
+        for name, flag in ((first_name, Finding.FIRST_AT_BOUND), ("alpha", Finding.ALPHA_AT_BOUND))
+        if flag in found
+    ]
+    return status, "; ".join(notes + [f"{name} is at the prior's bound" for name in bounded])
 
 
-def _log_tau_deviation(model: kvfd.Model, params: Floats, frame: Frame, noise_variance: Floats) -> Floats:
-    """The Cramér-Rao standard deviation of log tau under white noise."""
-    step = 1e-6
-    nudged = model.theta(params[:, None] * np.exp(step * np.eye(3)))[..., 2]
-    slope = np.log(nudged / model.theta(params)[:, 2:]) / step
-    with np.errstate(divide="ignore", over="ignore"):
-        return np.sqrt(noise_variance * squared_norm(np.matvec(frame.axes, slope) / frame.gains))
+def as_text(flags: NDArray[Any], first_name: str, part: int) -> NDArray[np.object_]:
+    """The statuses (part 0) or the messages (part 1) of an array of flags."""
+    whole = flags.astype(np.int64)
+    distinct, places = np.unique(whole, return_inverse=True)
+    texts = np.array([describe(each, first_name)[part] for each in distinct.tolist()], dtype=object)
+    return texts[places.ravel()].reshape(flags.shape)

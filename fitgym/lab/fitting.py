@@ -1,104 +1,129 @@
 """`fitgym.fit`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 import fitgym
 from fitgym import kvfd
-from fitgym.agents import DQMP
-from fitgym.common.arrays import Floats, check_between, check_choice
-from fitgym.envs.fitting.curves import checked_shape, faults
+from fitgym.common.arrays import as_floats, check_between, check_choice, check_count
+from fitgym.common.threads import one_blas_thread
 from fitgym.envs.fitting.search import Problem, Steps
-from fitgym.lab.diagnosis import diagnose
-from fitgym.networks.store import NetworkSource
-from fitgym.solvers.fitting.basis import Basis, squared_norm
+from fitgym.lab.blocks import fit_array, fit_lazily
+from fitgym.lab.diagnosis import as_text
+from fitgym.lab.estimation import METHODS, VALUES, Estimator, basis_of, solver_of
+from fitgym.lab.pooling import MAX_RADIUS
 from fitgym.solvers.fitting.rewards import GLOBAL_WEIGHT
 
+if TYPE_CHECKING:
+    from fitgym.networks.store import NetworkSource
+
 FORMAT_VERSION = 1
+NUMBERS = (*VALUES[:-1], "t_ref", "r2")
 _GLOBAL_WEIGHTS = {"dqmp": GLOBAL_WEIGHT, "q-learning": 0.0}
-METHODS = tuple(_GLOBAL_WEIGHTS)
-UNITS = {"E0": "Pa", "alpha": "1", "tau": "s", "E_ref": "Pa", "t_ref": "s", "r2": "1"}
+
+
+def unit_of(name: str) -> str:
+    return "Pa" if name.startswith("E") else "s" if name.startswith("t") else "1"
 
 
 def fit(
     test: kvfd.Test | str,
     curves: ArrayLike,
-    method: str = "dqmp",
+    method: str = "bayes",
     *,
     prior: kvfd.Prior = kvfd.WIDE_PRIOR,
     reference_time: float | None = None,
+    pool: int = 0,
+    threads: int | None = None,
     steps: Steps = "whitened",
-    networks: NetworkSource = None,
+    networks: "NetworkSource" = None,
 ) -> xr.Dataset:
     """Fit the KVFD model to `curves` (..., len(test.times)), in SI units.
 
     Args:
         test: How the curves were measured, or the name of a paper test.
-        curves: One curve or an array of them. A DataArray keeps its leading dimensions and coordinates.
-        method: "dqmp", or "q-learning" for the same search without the hidden reward.
-        prior: The bounds of the search. The default holds any real material.
+        curves: One curve or an array of them, which is read a block at a time. A DataArray keeps its leading
+            dimensions and coordinates. A Dask array gives a lazy result.
+        method: "bayes" for the posterior mean, "least-squares", "dqmp", or "q-learning" for DQMP without its hidden reward.
+        prior: What is known beforehand. The default holds any real material.
         reference_time: The seconds at which `E_ref` is given; by default a tenth of the test's length.
-        steps: "whitened", or "percent" for the paper's steps of 1%, which stall short of the best fit.
-        networks: `Networks`, their file or a `Recipe`; by default shipped, or trained once and cached.
+        pool: In an image, average each curve with the alike ones up to this many pixels away.
+        threads: By default one for each core.
+        steps: For DQMP and Q-learning: "whitened", or the paper's "percent", which stall short of the best fit.
+        networks: For the same two: `Networks`, their file or a `Recipe`; by default shipped, or trained once and cached.
 
     Returns:
-        `E0`, `alpha`, `tau`, `E_ref`, `t_ref`, `r2`, `status` and `message` over the leading axes.
-        In a batch, a curve that cannot be fitted has the status "failed"; alone, it raises ValueError.
+        `E0`, `alpha`, `tau` and `E_ref`, each with `_low` and `_high` for a 95% interval, then `t_ref`, `r2`, `status`
+        and `message`. In a batch, a curve that cannot be fitted has the status "failed"; alone, it raises ValueError.
     """
     check_choice("method", method, METHODS)
+    check_count("pool", pool, 0, MAX_RADIUS)
+    if threads is not None:
+        check_count("threads", threads)
     model = kvfd.Model(test, prior)
     t_ref = model.time_scale if reference_time is None else reference_time
     check_between("reference_time (s)", t_ref, 0)
     if isinstance(curves, xr.DataArray) and "time" in curves.dims:
         curves = curves.transpose(..., "time")
-    array = checked_shape(model, curves)
-    rows, basis = array.reshape(-1, array.shape[-1]), Basis.of(model)
-    agent = DQMP(Problem(basis, steps, None, 0.0), _GLOBAL_WEIGHTS[method], networks)
-    failures = _upside_down(basis, rows) | faults(rows)
-    if failures and array.ndim == 1:
-        raise ValueError(failures[0])
+    array = _sliceable(curves, len(model.x))
+    if pool and len(array.shape) < 3:
+        raise ValueError(
+            f"pooling needs an image, (..., rows, columns, times), but the curves have shape {array.shape}"
+        )
 
-    columns: dict[str, NDArray[Any]] = {name: np.full(len(rows), np.nan) for name in UNITS}
-    columns["t_ref"][:] = t_ref
-    columns["status"] = np.full(len(rows), "failed", dtype=object)
-    columns["message"] = np.array([failures.get(row, "") for row in range(len(rows))], dtype=object)
-    sound = np.delete(np.arange(len(rows)), list(failures))
-    if sound.size:
-        estimates = agent.fit(rows[sound] if failures else rows)
-        columns["E0"][sound], columns["alpha"][sound], columns["tau"][sound] = estimates.theta.T
-        columns["E_ref"][sound] = kvfd.relaxation_modulus(estimates.theta, t_ref)
-        for block in basis.blocks(len(sound)):
-            chosen = sound[block]
-            verdicts = diagnose(basis, model, rows[chosen], estimates.theta[block], estimates.converged[block])
-            columns["r2"][chosen], columns["status"][chosen], columns["message"][chosen] = verdicts
-    result = _dataset(columns, curves, array.shape[:-1])
-    return result.assign_attrs(
-        method=method,
-        test=repr(model.test),
-        prior=repr(model.prior),
-        fitgym_version=fitgym.__version__,
-        format_version=FORMAT_VERSION,
-    )
+    with one_blas_thread():
+        solver_of(model)
+    agent = None
+    if method in _GLOBAL_WEIGHTS:
+        from fitgym.agents import DQMP  # Importing it loads torch.
+
+        agent = DQMP(Problem(basis_of(model), steps, None, 0.0), _GLOBAL_WEIGHTS[method], networks).learn()
+    estimator = Estimator(model, method, float(t_ref), agent)
+    if len(array.shape) == 1:
+        columns = fit_array(as_floats("curves", array)[None], estimator, 0)[0]
+    else:
+        columns = (
+            fit_lazily(array, estimator, pool) if hasattr(array, "dask") else fit_array(array, estimator, pool, threads)
+        )
+    result = _dataset(columns, curves, estimator)
+    if len(array.shape) == 1 and result["status"] == "failed":
+        raise ValueError(result["message"].item())
+    settings = {"method": method, "test": repr(model.test), "prior": repr(model.prior), "pool": pool}
+    return result.assign_attrs(settings, fitgym_version=fitgym.__version__, format_version=FORMAT_VERSION)
 
 
-def _upside_down(basis: Basis, curves: Floats) -> dict[int, str]:
-    with np.errstate(invalid="ignore", over="ignore"):
-        flipped = curves @ basis.vectors[:, 0] < -np.sqrt(squared_norm(curves) / 2)
-    message = "the curve has the wrong sign; force and depth are positive into the sample"
-    return dict.fromkeys(np.flatnonzero(flipped).tolist(), message)
+def _sliceable(curves: Any, samples: int) -> Any:
+    """`curves` as something with a shape and slices, without loading what is on disk or in Dask."""
+    if isinstance(curves, xr.DataArray):
+        array = curves.variable if curves.chunks is None else curves.data
+    else:
+        on_demand = hasattr(curves, "shape") and hasattr(curves, "dtype") and not hasattr(curves, "iloc")
+        array = curves if on_demand else as_floats("curves", curves)
+    if tuple(array.shape[-1:]) != (samples,):
+        raise ValueError(f"curves must have shape (..., {samples}), one value for each time, got {tuple(array.shape)}")
+    return array
 
 
-def _dataset(columns: dict[str, NDArray[Any]], curves: ArrayLike, shape: tuple[int, ...]) -> xr.Dataset:
-    dims: tuple[Any, ...] = ("curve",) if len(shape) == 1 else tuple(f"dim_{i}" for i in range(len(shape)))
+def _dataset(columns: Any, curves: ArrayLike, estimator: Estimator) -> xr.Dataset:
+    axes = columns.ndim - 1
+    dims: tuple[Any, ...] = {1: ("curve",), 2: ("row", "column")}.get(axes, tuple(f"dim_{i}" for i in range(axes)))
     coords = {}
     if isinstance(curves, xr.DataArray):
         dims = curves.dims[:-1]
         coords = {name: coord for name, coord in curves.coords.items() if curves.dims[-1] not in coord.dims}
-    variables = {
-        name: (dims, values.reshape(shape), {"units": UNITS[name]} if name in UNITS else {})
-        for name, values in columns.items()
-    }
+    numbers = {name: columns[..., index] for index, name in enumerate(VALUES)}
+    numbers["t_ref"] = np.full_like(columns[..., 0], estimator.t_ref)
+    variables = {name: (dims, numbers[name], {"units": unit_of(name)}) for name in NUMBERS}
+    flags, first = columns[..., -1], estimator.model.prior.names[0]
+    for part, name in enumerate(("status", "message")):
+        lazy = hasattr(flags, "dask")
+        text = (
+            flags.map_blocks(as_text, first, part, meta=np.empty((0,) * axes, object))
+            if lazy
+            else as_text(flags, first, part)
+        )
+        variables[name] = (dims, text, {})
     return xr.Dataset(variables, coords)

@@ -1,5 +1,6 @@
 """Pictures of fits."""
 
+import math
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,7 +17,9 @@ from fitgym.common.storage import replacing
 
 def plot_fit(path: Path, name: str, test: kvfd.Test, curve: Floats, row: Mapping[str, Any]) -> None:
     """A curve with its fit and its residuals, on a linear and on a logarithmic time axis."""
-    fitted = test.response([row["E0"], row["alpha"], row["tau"]])
+    # E_ref stands in for tau, which is infinite for a power law.
+    strength = max(row["E_ref"] - row["E0"], 0) * math.gamma(1 - row["alpha"]) * row["t_ref"] ** row["alpha"]
+    fitted = test.solver(np.array([[row["E0"], row["alpha"], strength]]), by_strength=True)[0]
     times = test.times - test.contact_time
     figure = Figure(figsize=(10, 5.5), layout="constrained")
     panels = figure.subplots(2, 2, sharex="col", sharey="row", height_ratios=(3, 1))

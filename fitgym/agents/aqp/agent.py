@@ -6,7 +6,6 @@ from typing import Any, Self
 import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from threadpoolctl import threadpool_limits
 
 from fitgym.agents.aqp import packing
 from fitgym.agents.aqp.domains import Recipe, as_printed, domain_of
@@ -23,6 +22,7 @@ from fitgym.agents.interface import (
 )
 from fitgym.common.arrays import Floats, Ints, check_choice
 from fitgym.common.storage import PathLike
+from fitgym.common.threads import one_blas_thread
 from fitgym.envs.control.grid import Grid
 from fitgym.envs.models import model_of
 from fitgym.solvers.bellman import Dynamics, FiniteMDP, aqp
@@ -83,7 +83,7 @@ class AQP:
 
     def learn(self, total_timesteps: int | None = None, callback: Callback | None = None) -> Self:
         """Plan on the model, which takes no env steps. Raises `SolveError` if there is no sound solution."""
-        with threadpool_limits(1, user_api="blas"):  # The matrices are too thin to gain from threads.
+        with one_blas_thread():  # The matrices are too thin to gain from threads.
             self._adopt(plan(self._domain, self._own, self.method != "printed", self._rng))
         return self
 

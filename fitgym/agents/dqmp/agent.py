@@ -9,7 +9,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from threadpoolctl import threadpool_limits
 
 from fitgym import kvfd
 from fitgym.agents.dqmp.lookahead import Settings, converge, q_values
@@ -17,6 +16,7 @@ from fitgym.agents.interface import AnyEnv, Callback, greedy, observation_rows, 
 from fitgym.common.arrays import Bools, Floats, Ints, check_choice, check_within
 from fitgym.common.progress import progress_bar
 from fitgym.common.storage import PathLike
+from fitgym.common.threads import one_blas_thread
 from fitgym.envs.fitting.curves import checked_curves, checked_shape
 from fitgym.envs.fitting.episodes import FitEpisodes, checked_params
 from fitgym.envs.fitting.observation import observation_space, restore
@@ -161,7 +161,7 @@ def _in_chunks(solve: Callable[[Ints], tuple[Floats, Ints, Bools]], count: int) 
         return [solve(chunks[0])]
     results = []
     with (
-        threadpool_limits(1, user_api="blas"),
+        one_blas_thread(),
         ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool,
         progress_bar("Fitting curves", len(chunks), delay=2.0) as advance,
     ):

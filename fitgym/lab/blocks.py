@@ -1,0 +1,71 @@
+"""Running an estimator over arrays of any size: in threads and bounded memory, or lazily with Dask."""
+
+import os
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fitgym.common.arrays import Floats, as_floats
+from fitgym.common.progress import progress_bar
+from fitgym.common.threads import one_blas_thread
+from fitgym.lab.estimation import COLUMNS, Estimator, solver_of
+from fitgym.lab.pooling import pooled
+
+_BLOCK_SAMPLES = 500_000
+_SEARCHES = 256  # DQMP is slow enough for smaller blocks to share the work better.
+
+
+def _bands(shape: tuple[int, ...], estimator: Estimator, radius: int) -> Iterator[tuple[tuple[int, ...], slice]]:
+    """Indices of the outer axes, with a run of image rows, or of curves if there are no images."""
+    axis = max(len(shape) - 3, 0)
+    curves = _SEARCHES if estimator.agent else _BLOCK_SAMPLES // shape[-1]
+    height = max(curves // max(int(np.prod(shape[axis + 1 : -1])), 1), 4 * radius, 1)
+    for outer in np.ndindex(shape[:axis]):
+        for start in range(0, shape[axis], height):
+            yield outer, slice(start, min(start + height, shape[axis]))
+
+
+def fit_array(curves: Any, estimator: Estimator, radius: int, threads: int | None = None) -> Floats:
+    """Results (..., COLUMNS) for `curves` (at least 2-D), of which only a few rows are read at a time."""
+    results, reading = np.empty((*curves.shape[:-1], COLUMNS)), threading.Lock()
+    directions = solver_of(estimator.model).directions
+
+    def fit_band(band: tuple[tuple[int, ...], slice]) -> None:
+        outer, rows = band
+        top = max(rows.start - radius, 0)
+        with reading:  # File readers are not all safe in threads.
+            block = np.ascontiguousarray(as_floats("curves", curves[(*outer, slice(top, rows.stop + radius))]))
+        if radius:
+            block = pooled(block, radius, slice(rows.start - top, rows.stop - top), directions)
+        results[(*outer, rows)] = estimator(block.reshape(-1, block.shape[-1])).reshape(*block.shape[:-1], COLUMNS)
+
+    bands = list(_bands(curves.shape, estimator, radius))
+    if len(bands) <= 1 or threads == 1:
+        for band in bands:
+            fit_band(band)
+        return results
+    with (
+        one_blas_thread(),
+        ThreadPoolExecutor(threads or os.cpu_count()) as pool,
+        progress_bar("Fitting curves", len(bands), delay=2.0) as advance,
+    ):
+        for _ in pool.map(fit_band, bands):
+            advance(1)
+    return results
+
+
+def fit_lazily(curves: Any, estimator: Estimator, radius: int) -> Any:
+    """The same for a Dask array, as a Dask array."""
+    from dask.array.overlap import overlap, trim_internal
+
+    curves = curves.rechunk({-1: -1})
+    depth = {axis: min(radius, curves.shape[axis]) for axis in range(max(curves.ndim - 3, 0), curves.ndim - 1)}
+    if radius:
+        curves = overlap(curves, depth, boundary="none")
+    fit_chunk = partial(fit_array, estimator=estimator, radius=radius, threads=1)
+    results = curves.map_blocks(fit_chunk, chunks=(*curves.chunks[:-1], (COLUMNS,)), meta=np.empty((0,) * curves.ndim))
+    return trim_internal(results, depth, boundary="none") if radius else results

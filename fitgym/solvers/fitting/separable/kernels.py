@@ -1,0 +1,378 @@
+"""Compiled searches on a table of shapes.
+
+`table[j, CODE * i : CODE * (i + 1)]` is the code of the shape at node i of x and node j of z, both from 0 to 1.
+Good fits lie on a ridge that z runs along and x crosses. The amplitude is solved exactly, within `limits`.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fitgym.common.arrays import Floats
+from fitgym.common.jit import inlined_kernel, kernel
+
+CODE, NODES = 16, 97
+_STENCIL = 6
+_SCAN_SLICES, _SCAN_STRIDE = 5, 6
+_RIDGE_SLICES = 13
+_NEGLIGIBLE = 9.0  # In log density.
+_TINY_STEP = 1e-30
+
+
+@inlined_kernel
+def _lagrange(offset: Any) -> tuple[Any, Any, Any, Any, Any, Any]:
+    """Quintic weights. A complex `offset` gives their slopes as well."""
+    a, b, c, d, e, f = offset, offset - 1, offset - 2, offset - 3, offset - 4, offset - 5
+    low, middle, high = a * b, c * d, e * f
+    outer, lower, upper = middle * high, low * high, low * middle
+    return (
+        b * outer * (-1 / 120),
+        a * outer * (1 / 24),
+        d * lower * (-1 / 12),
+        c * lower * (1 / 12),
+        f * upper * (-1 / 24),
+        e * upper * (1 / 120),
+    )
+
+
+@inlined_kernel
+def _stencil(place: float) -> tuple[int, float]:
+    first = min(max(int(place * (NODES - 1)) - 2, 0), NODES - _STENCIL)
+    return first, place * (NODES - 1) - first
+
+
+@inlined_kernel
+def _mix_rows(table: Floats, row: int, start: int, w: Any, out: Floats) -> None:
+    for n in range(len(out)):
+        c = np.uint64(start + n)  # Unsigned, or the check for a negative index stops the loop from vectorising.
+        lower = w[0] * table[row, c] + w[1] * table[row + 1, c] + w[2] * table[row + 2, c]
+        out[n] = lower + w[3] * table[row + 3, c] + w[4] * table[row + 4, c] + w[5] * table[row + 5, c]
+
+
+@inlined_kernel
+def _mix_codes(codes: Floats, w: Any, out: Floats) -> None:
+    for c in range(len(out)):
+        lower = w[0] * codes[c] + w[1] * codes[CODE + c] + w[2] * codes[2 * CODE + c]
+        out[c] = lower + w[3] * codes[3 * CODE + c] + w[4] * codes[4 * CODE + c] + w[5] * codes[5 * CODE + c]
+
+
+@inlined_kernel
+def _shape(table: Floats, x: float, z: float, rows: Floats, shape: Floats) -> None:
+    (i, u), (j, v) = _stencil(x), _stencil(z)
+    _mix_rows(table, j, CODE * i, _lagrange(v), rows)
+    _mix_codes(rows, _lagrange(u), shape)
+
+
+@inlined_kernel
+def _weights_and_slopes(offset: float) -> tuple[Any, Any]:
+    w, k = _lagrange(complex(offset, _TINY_STEP)), (NODES - 1) / _TINY_STEP
+    slopes = k * w[0].imag, k * w[1].imag, k * w[2].imag, k * w[3].imag, k * w[4].imag, k * w[5].imag
+    return (w[0].real, w[1].real, w[2].real, w[3].real, w[4].real, w[5].real), slopes
+
+
+@inlined_kernel
+def _dot(a: Floats, b: Floats) -> float:
+    total = 0.0
+    for c in range(len(a)):
+        total += a[c] * b[c]
+    return total
+
+
+@inlined_kernel
+def _descend(
+    place: float, pull: float, curvature: float, last: tuple[float, float], bracket: tuple[float, float], step: int
+) -> tuple[float, float, tuple[float, float]]:
+    """One safeguarded step toward a minimum on [0, 1]: where to go, the gain expected, and the new bracket.
+
+    `pull` is minus half the slope. Gauss-Newton's curvature ignores the residual, so a secant soon replaces it.
+    """
+    low, high = (place, bracket[1]) if pull > 0 else (bracket[0], place)
+    secant = (last[1] - pull) / (place - last[0]) if step >= 2 else 0.0
+    curvature = secant if secant > 0 else curvature / (4.0 ** max(step - 1, 0)) + 1e-300
+    goal = min(max(place + pull / curvature, 0.0), 1.0)
+    if goal != place and not low < goal < high:
+        goal = (max(low, 0.0) + min(high, 1.0)) / 2
+    return (
+        goal,
+        (goal - place) * (2 * pull - min(curvature * abs(goal - place), abs(pull)) * np.sign(pull)),
+        (low, high),
+    )
+
+
+@kernel
+def _slice(
+    table: Floats, limits: Any, code: Floats, x: float, z: float, rest: float, tolerance: float, work: Any
+) -> tuple[float, float, float, float, float, float, float, float, float]:
+    """The best x at this z, from a guess.
+
+    Returns x, the misfit, the amplitude, the pull and curvature along the ridge, its slope dx/dz,
+    the curvature across it with the amplitude free, the slope of the amplitude across it, and the shape's energy.
+    """
+    rows, row_slopes, shape, by_x, by_z = work
+    j, v = _stencil(z)
+    along, along_slopes = _weights_and_slopes(v)
+    x, last, bracket, column = min(max(x, 0.0), 1.0), (0.0, 0.0), (-1.0, 2.0), -1
+    for step in range(60):
+        i, u = _stencil(x)
+        if i != column:
+            column = i
+            _mix_rows(table, j, CODE * i, along, rows)
+            _mix_rows(table, j, CODE * i, along_slopes, row_slopes)
+        across, across_slopes = _weights_and_slopes(u)
+        _mix_codes(rows, across, shape)
+        _mix_codes(rows, across_slopes, by_x)
+        _mix_codes(row_slopes, across, by_z)
+        energy = _dot(shape, shape)
+        free = _dot(shape, code) / energy
+        amplitude = min(max(free, limits[0]), limits[1])
+        x_share = _dot(shape, by_x) / energy
+        x_part, z_part = (x_share, _dot(shape, by_z) / energy) if amplitude == free else (0.0, 0.0)
+        misfit = x_pull = z_pull = xx = xz = zz = 0.0
+        for c in range(len(shape)):
+            residual = code[c] - amplitude * shape[c]
+            dx, dz = amplitude * (by_x[c] - x_part * shape[c]), amplitude * (by_z[c] - z_part * shape[c])
+            misfit += residual * residual
+            x_pull, z_pull = x_pull + residual * dx, z_pull + residual * dz
+            xx, xz, zz = xx + dx * dx, xz + dx * dz, zz + dz * dz
+        goal, gain, bracket = _descend(x, x_pull, xx, last, bracket, step)
+        if gain <= tolerance * (misfit + rest):
+            break
+        x, last = goal, (x, x_pull)
+    slope = -xz / (xx + 1e-300) if 0 < goal < 1 else 0.0
+    width = max(xx - (amplitude * (x_share - x_part)) ** 2 * energy, 1e-300)
+    amplitude = min(
+        max(amplitude + (goal - x) * (_dot(by_x, code) / energy - 2 * free * x_share) * (amplitude == free), limits[0]),
+        limits[1],
+    )
+    z_pull += slope * x_pull
+    return (
+        goal,
+        max(misfit - gain, 0.0),
+        amplitude,
+        z_pull,
+        max(zz + slope * xz, 1e-300),
+        slope,
+        width,
+        -x_share,
+        energy,
+    )
+
+
+@kernel
+def _workspace() -> Any:
+    rows = _STENCIL * CODE
+    return np.empty(rows), np.empty(rows), np.empty(CODE), np.empty(CODE), np.empty(CODE)
+
+
+@inlined_kernel
+def _coarse_x(table: Floats, energies: Floats, limits: Any, code: Floats, z: float) -> float:
+    row, best, lowest = round(z * (NODES - 1)), 0, math.inf
+    for node in range(0, NODES, _SCAN_STRIDE):
+        overlap = 0.0
+        for c in range(len(code)):
+            overlap += table[row, np.uint64(CODE * node + c)] * code[c]
+        amplitude = min(max(overlap / energies[row, node], limits[0]), limits[1])
+        misfit = amplitude * (amplitude * energies[row, node] - 2 * overlap)
+        if misfit < lowest:
+            best, lowest = node, misfit
+    return best / (NODES - 1)
+
+
+@kernel
+def _follow(table: Floats, limits: Any, code: Floats, x: float, z: float, rest: float, work: Any) -> Any:
+    """Down the ridge to a minimum. Returns its misfit, amplitude, x and z."""
+    last, bracket, settled, best = (0.0, 0.0), (-1.0, 2.0), 0, (math.inf, 0.0, 0.0, 0.0)
+    for step in range(80):
+        here = _slice(table, limits, code, x, z, rest, 1e-10, work)
+        if here[1] <= best[0]:
+            best = (here[1], here[2], here[0], z)
+        goal, gain, bracket = _descend(z, here[3], here[4], last, bracket, step)
+        # The curvature jumps where the amplitude meets its limit, so one short step proves nothing.
+        settled = settled + 1 if gain <= 1e-9 * (here[1] + rest) else 0
+        if settled == 2 or goal == z:
+            break
+        x, z, last = here[0] + here[5] * (goal - z), goal, (z, here[3])
+    return best
+
+
+@kernel
+def _global_minimum(
+    table: Floats, energies: Floats, limits: Any, code: Floats, rest: float, scan: Floats, work: Any
+) -> Any:
+    spacing, best = 1 / (len(scan) - 1), (math.inf, limits[0], 0.0, 0.0)
+    for k in range(len(scan)):
+        x = _coarse_x(table, energies, limits, code, k * spacing)
+        here = _slice(table, limits, code, x, k * spacing, rest, 1e-4, work)
+        scan[k, 0], scan[k, 1], scan[k, 2] = here[0], here[1], here[3]
+    for k in range(len(scan)):
+        downhill = k + 1 if scan[k, 2] > 0 else k - 1
+        # A minimum lies between this slice and the next one downhill, unless that is lower still.
+        if not 0 <= downhill < len(scan) or scan[downhill, 1] >= scan[k, 1]:
+            best = min(best, _follow(table, limits, code, scan[k, 0], k * spacing, rest, work))
+    return best
+
+
+@kernel
+def least_squares(table: Floats, energies: Floats, limits: Any, codes: Floats, rest: Floats) -> tuple[Floats, Floats]:
+    """The global optima (N, 3) as [amplitude, x, z], and their codes. `rest` only sets the tolerance."""
+    optima, fitted, work = np.empty((len(codes), 3)), np.empty_like(codes), _workspace()
+    scan, loose = np.empty((2 * _SCAN_SLICES - 1, 3)), (limits[0] * 1e-9, limits[1] * 1e9)
+    for n in range(len(codes)):
+        # Without the amplitude's limits the search is smooth, and they seldom bind.
+        best = _global_minimum(table, energies, loose, codes[n], rest[n], scan[:_SCAN_SLICES], work)
+        if not limits[0] <= best[1] <= limits[1]:
+            nearest = _follow(table, limits, codes[n], best[2], best[3], rest[n], work)
+            best = min(nearest, _global_minimum(table, energies, limits, codes[n], rest[n], scan, work))
+        _, optima[n, 0], optima[n, 1], optima[n, 2] = best
+        _shape(table, best[2], best[3], work[0], work[2])
+        for c in range(CODE):
+            fitted[n, c] = best[1] * work[2][c]
+    return optima, fitted
+
+
+@kernel
+def profile_points(table: Floats, limits: Any, codes: Floats, optima: Floats, rises: Floats) -> Floats:
+    """Points (N, 6, 3) at which the misfit has risen by `rises` from the optimum, or at which a wall comes first.
+
+    They lie both ways along the ridge, both ways across it, and both ways in the amplitude alone.
+    """
+    points, work = np.empty((len(codes), 6, 3)), _workspace()
+    for n in range(len(codes)):
+        code, z, rise = codes[n], optima[n, 2], rises[n]
+        x, lowest, amplitude, _, curvature, slope, width, lean, energy = _slice(
+            table, limits, code, optima[n, 1], z, rise, 1e-3, work
+        )
+        for side in range(2):
+            sign, reach, near, far = 2.0 * side - 1, math.sqrt(rise / curvature), 0.0, math.inf
+            for _ in range(12):
+                end = min(max(z + sign * reach, 0.0), 1.0)
+                there = _slice(table, limits, code, x + slope * (end - z), end, rise, 1e-2, work)
+                reach, share = abs(end - z), math.sqrt(max(there[1] - lowest, 1e-4 * rise) / rise)
+                if abs(share - 1) < 0.03 or (share < 1 and end in (0.0, 1.0)):
+                    break
+                near, far = (reach, far) if share < 1 else (near, reach)
+                reach = reach / share if near < reach / share < far else (near + far) / 2
+            points[n, side, 0], points[n, side, 1], points[n, side, 2] = there[2], there[0], end
+            beside = min(max(x + sign * math.sqrt(rise / width), 0.0), 1.0)
+            points[n, 2 + side, 0], points[n, 2 + side, 1] = (
+                amplitude * math.exp(min(lean * (beside - x), 50.0)),
+                beside,
+            )
+            points[n, 4 + side, 0], points[n, 4 + side, 1] = amplitude + sign * math.sqrt(rise / energy), x
+        for point in range(2, 6):
+            points[n, point, 0], points[n, point, 2] = min(max(points[n, point, 0], limits[0]), limits[1]), z
+    return points
+
+
+@inlined_kernel
+def _logistic(centre: float, deviation: float, low: float, high: float, share: float) -> tuple[float, float]:
+    """A quantile of a logistic bell, a little wider than a Gaussian of `deviation`, cut to [low, high].
+
+    Returns it with one over the density there.
+    """
+    scale = 0.65 * deviation
+    centre = min(max(centre, low - 4 * scale), high + 4 * scale)
+    below = 0.0 if centre - low > 12 * scale else 1 / (1 + math.exp((centre - low) / scale))
+    above = 1.0 if high - centre > 12 * scale else 1 / (1 + math.exp((centre - high) / scale))
+    level = below + share * (above - below)
+    return min(max(centre + scale * math.log(level / (1 - level)), low), high), (above - below) * scale / (
+        level * (1 - level)
+    )
+
+
+@inlined_kernel
+def _cubic(ridge: Floats, row: int, place: float) -> float:
+    first = min(max(int(place) - 1, 0), _RIDGE_SLICES - 4)
+    u = place - first
+    inner: float = u * (u - 3) * (ridge[row, first + 1] * (u - 2) - ridge[row, first + 2] * (u - 1)) / 2
+    return inner + (u - 1) * (u - 2) * (ridge[row, first + 3] * u - ridge[row, first] * (u - 3)) / 6
+
+
+@kernel
+def _survey(
+    table: Floats,
+    energies: Floats,
+    limits: Any,
+    tilts: Any,
+    code: Floats,
+    ends: Floats,
+    variance: float,
+    ridge: Floats,
+    work: Any,
+) -> tuple[float, float]:
+    """Find the range of z that holds the posterior, and fill `ridge` with its x, width and log density there.
+
+    `ends` holds the two profile points along the ridge.
+    """
+    centre, half = (ends[0, 2] + ends[1, 2]) / 2, max(1.3 * (ends[1, 2] - ends[0, 2]), 1e-13)
+    low, high = (0.0, 1.0) if half > 0.15 else (max(centre - half, 0.0), min(centre + half, 1.0))
+    for attempt in range(7):
+        spacing, x = (high - low) / (_RIDGE_SLICES - 1), ends[0, 1]
+        for k in range(_RIDGE_SLICES):
+            z = min(low + k * spacing, 1.0)
+            if k == 0 or ridge[1, k - 1] > 0.02:  # Where the ridge is broad it may jump.
+                x = _coarse_x(table, energies, limits, code, z)
+            here = _slice(table, limits, code, x, z, variance, 1e-2, work)
+            ridge[0, k], ridge[1, k] = here[0], min(math.sqrt(variance / here[6]), 1.0)
+            spread = min(ridge[1, k], 0.3) * here[2] ** tilts[0] / math.sqrt(here[8])
+            ridge[2, k] = math.log(spread) + tilts[1] * z - here[1] / (2 * variance)
+            x = here[0] + here[5] * spacing
+        ridge[2] -= ridge[2].max()
+        held = np.flatnonzero(ridge[2] > -_NEGLIGIBLE)
+        widen_low, widen_high = ridge[2, 0] > 3 - _NEGLIGIBLE and low > 0, ridge[2, -1] > 3 - _NEGLIGIBLE and high < 1
+        if attempt == 6 or len(held) == 0 or not (widen_low or widen_high or held[-1] - held[0] < 4):
+            break
+        if widen_low or widen_high:
+            low, high = max(low - widen_low * (high - low), 0.0), min(high + widen_high * (high - low), 1.0)
+        else:
+            low, high = max(low + (held[0] - 1) * spacing, 0.0), min(low + (held[-1] + 1) * spacing, 1.0)
+    return low, high
+
+
+@kernel
+def posterior_points(
+    table: Floats,
+    energies: Floats,
+    limits: Any,
+    tilts: Any,
+    codes: Floats,
+    profiles: Floats,
+    variances: Floats,
+    lattice: Floats,
+) -> Floats:
+    """A quadrature rule for each posterior: a fixed `lattice` (3, M) in the unit cube, bent to follow the ridge.
+
+    Returns (5, N, M): the amplitude, x, z, the log likelihood and the volume of each point.
+    `tilts` are the prior's power of the amplitude and its log slope in z, which only steer the points.
+    """
+    points, work = np.empty((5, len(codes), lattice.shape[1])), _workspace()
+    ridge, masses, shape = np.empty((3, _RIDGE_SLICES)), np.empty(_RIDGE_SLICES), work[2]
+    for n in range(len(codes)):
+        code, variance = codes[n], variances[n]
+        low, high = _survey(table, energies, limits, tilts, code, profiles[n], variance, ridge, work)
+        masses[0] = 0.0
+        for k in range(1, _RIDGE_SLICES):
+            # The flatter power gives the tails, which decide the intervals, more than their share of points.
+            masses[k] = masses[k - 1] + math.exp(0.7 * max(ridge[2, k - 1], ridge[2, k])) + 1e-9
+        k = 1
+        for m in range(lattice.shape[1]):
+            level = lattice[0, m] * masses[-1]
+            while masses[k] < level and k < _RIDGE_SLICES - 1:
+                k += 1
+            mass = masses[k] - masses[k - 1]
+            within = (level - masses[k - 1]) / mass
+            z = low + (high - low) * (k - 1 + within) / (_RIDGE_SLICES - 1)
+            width = max(ridge[1, k - 1] + within * (ridge[1, k] - ridge[1, k - 1]), 1e-15)
+            x, x_volume = _logistic(_cubic(ridge, 0, k - 1 + within), width, 0.0, 1.0, lattice[1, m])
+            _shape(table, x, z, work[0], shape)
+            energy = _dot(shape, shape)
+            amplitude, volume = _logistic(
+                _dot(shape, code) / energy, math.sqrt(variance / energy), limits[0], limits[1], lattice[2, m]
+            )
+            misfit = 0.0
+            for c in range(len(shape)):
+                misfit += (code[c] - amplitude * shape[c]) ** 2
+            points[0, n, m], points[1, n, m], points[2, n, m] = amplitude, x, z
+            points[3, n, m], points[4, n, m] = -misfit / (2 * variance), volume * x_volume / mass
+    return points

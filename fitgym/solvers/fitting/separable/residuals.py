@@ -1,0 +1,75 @@
+"""Codes of curves, and what residuals say about the noise. Each curve's result is the same in any batch."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitgym.common.arrays import Floats
+from fitgym.common.jit import kernel
+
+_PARAMETERS = 3
+_FEWEST_INDEPENDENT = 8
+
+
+@kernel
+def project(curves: Floats, directions: Floats) -> tuple[Floats, Floats]:
+    """The codes (N, k) of curves along the rows of `directions`, and each curve's sum of squares."""
+    codes, energies = np.empty((len(curves), len(directions))), np.empty(len(curves))
+    for n in range(len(curves)):
+        for k in range(len(directions)):
+            total = 0.0
+            for i in range(curves.shape[1]):
+                total += curves[n, i] * directions[k, i]
+            codes[n, k] = total
+        total = 0.0
+        for i in range(curves.shape[1]):
+            total += curves[n, i] * curves[n, i]
+        energies[n] = total
+    return codes, energies
+
+
+@kernel
+def residual_sums(curves: Floats, codes: Floats, directions: Floats) -> Floats:
+    """For each curve less the one with that code: the sums (3, N) of squares, of neighbours' products, and of itself."""
+    sums, residual = np.zeros((3, len(curves))), np.empty(curves.shape[1])
+    for n in range(len(curves)):
+        for i in range(len(residual)):
+            residual[i] = curves[n, i]
+        for k in range(len(directions)):
+            weight = codes[n, k]
+            for i in range(len(residual)):
+                residual[i] -= weight * directions[k, i]
+        squares, products, total = residual[0] ** 2, 0.0, curves[n, 0]
+        for i in range(len(residual) - 1):
+            squares += residual[i + 1] * residual[i + 1]
+            products += residual[i + 1] * residual[i]
+            total += curves[n, i + 1]
+        sums[0, n], sums[1, n], sums[2, n] = squares, products, total
+    return sums
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """Of the best fits to N curves of `samples` points."""
+
+    samples: int
+    misfit: Floats
+    """The sum of squares."""
+    correlation: Floats
+    """Between neighbours."""
+
+    @property
+    def variance(self) -> Floats:
+        """That of the white noise which would leave a fit as uncertain as these residuals do.
+
+        Noise with correlation r between neighbours moves a smooth fit `(1 + r) / (1 - r)` times as much in
+        variance. A correlation that white noise could show by chance is ignored.
+        """
+        n, seen = self.samples, self.correlation
+        true = np.minimum(seen + (_PARAMETERS * (1 + seen) + 2 * seen) / n, 0.999)  # Fitting hides some of it.
+        inflation = np.where(seen > 2 / np.sqrt(n), np.minimum((1 + true) / (1 - true), n / _FEWEST_INDEPENDENT), 1)
+        independent = n / inflation - _PARAMETERS
+        # Student's correction for an estimated variance, to second order.
+        student = (1 + 1.21 / independent + 1.44 / independent**2) ** 2
+        variance: Floats = self.misfit / independent * student
+        return variance
