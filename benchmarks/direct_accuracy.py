@@ -45,11 +45,15 @@ def measure(name: str) -> dict[str, str]:
     squares, bayes = fit(noisy, "least-squares"), fit(noisy, "bayes")
     peer = np.min([misfit(scipy_loop(test, noisy[:200], start=start)) for start in rng.random((20, 3))], axis=0)
     recovered = (np.abs(theta(fit(clean, "least-squares")) / truth - 1) < 1e-5).all(axis=1).mean()
+    # A grid cannot resolve the posterior of plate creep at this noise, which is a millionth of the curve.
+    level = 1e-4 if name == "plate-creep" else NOISE
+    louder = clean[:500] + level / NOISE * noise[:500, 50:]
     errors = [
-        PRIOR.box_error(each, truth[:500]) for each in (theta(bayes)[:500], posterior_mean(test, noisy[:500], NOISE))
+        PRIOR.box_error(each, truth[:500])
+        for each in (theta(fit(louder, "bayes")), posterior_mean(test, louder, level))
     ]
     return {
-        "Least squares: largest excess over SciPy's best residual": f"{(misfit(theta(squares)[:200]) / peer - 1).max():.0e}",
+        "Least squares: excess over SciPy's best": f"{(misfit(theta(squares)[:200]) / peer - 1).max():.0e}",
         "Least squares: within 0.001% without noise": f"{recovered:.1%}",
         "Least squares: coverage (%)": coverage(squares, truth),
         "Bayes: box error over brute force": f"{errors[0] / errors[1]:.3f}",

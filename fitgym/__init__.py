@@ -8,9 +8,11 @@ import gymnasium
 if TYPE_CHECKING:
     from fitgym import agents, kvfd, networks
     from fitgym.lab.fitting import fit
+    from fitgym.lab.images import plot_images
+    from fitgym.lab.regions import compare_regions
 
 __version__ = "0.1.0"
-__all__ = ["agents", "fit", "kvfd", "networks"]
+__all__ = ["agents", "compare_regions", "fit", "kvfd", "networks", "plot_images"]
 
 for _name, _module, _steps in [
     ("KVFDFit", "kvfd_fit", 300),
@@ -27,7 +29,11 @@ for _name, _module, _steps in [
         disable_env_checker=True,
     )
 
-_FUNCTION_HOMES = {"fit": "fitgym.lab.fitting"}
+_FUNCTION_HOMES = {
+    "fit": "fitgym.lab.fitting",
+    "compare_regions": "fitgym.lab.regions",
+    "plot_images": "fitgym.lab.images",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -2,18 +2,18 @@
 
 from pathlib import Path
 
-from fitgym import cli
+from fitgym.cli import options, run_script
 from fitgym.experiments.comparison import compare
 
 
 def main(
-    env: cli.Env = "KVFDFit-v0",
+    env: options.Env = "KVFDFit-v0",
     out: Path = Path("out/comparison"),
-    seeds: cli.Seeds = 5,
-    seed: cli.Seed = 0,
-    env_setting: cli.EnvSettings = None,
-    agent_setting: cli.SettingsByAgent = None,
-    timesteps: cli.Timesteps = None,
+    seeds: options.Seeds = 5,
+    seed: options.Seed = 0,
+    env_setting: options.EnvSettings = None,
+    agent_setting: options.SettingsByAgent = None,
+    timesteps: options.Timesteps = None,
 ) -> None:
     """Run every agent that applies, and the controls, on the same episodes. Run it again to resume."""
     result = compare(
@@ -21,8 +21,8 @@ def main(
         out,
         seeds=seeds,
         first_seed=seed,
-        env_settings=cli.parse_settings(env_setting),
-        agent_settings=cli.parse_settings_by_agent(agent_setting),
+        env_settings=options.parse_settings(env_setting),
+        agent_settings=options.parse_settings_by_agent(agent_setting),
         timesteps=timesteps,
     )
     print(f"{result.text}\n\nWrote {out}")
@@ -30,4 +30,4 @@ def main(
 
 
 if __name__ == "__main__":
-    cli.run_script(main)
+    run_script(main)

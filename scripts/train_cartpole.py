@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fitgym import cli
+from fitgym.cli import options, run_script
 from fitgym.experiments.training import summary, train
 
 
@@ -10,11 +10,11 @@ def main(
     agent: str = "aqp",
     track: float = 2.4,
     out: Path = Path("out/cartpole"),
-    seed: cli.Seed = 0,
-    env_setting: cli.EnvSettings = None,
-    agent_setting: cli.AgentSettings = None,
-    timesteps: cli.Timesteps = None,
-    overwrite: cli.Overwrite = False,
+    seed: options.Seed = 0,
+    env_setting: options.EnvSettings = None,
+    agent_setting: options.AgentSettings = None,
+    timesteps: options.Timesteps = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Balance the pole at the end of the track with aqp, q-learning, ppo, dqn or a2c."""
     record = train(
@@ -22,8 +22,8 @@ def main(
         agent,
         out,
         seed=seed,
-        env_settings={"track": track} | cli.parse_settings(env_setting),
-        agent_settings=cli.parse_settings(agent_setting),
+        env_settings={"track": track} | options.parse_settings(env_setting),
+        agent_settings=options.parse_settings(agent_setting),
         timesteps=timesteps,
         overwrite=overwrite,
     )
@@ -31,4 +31,4 @@ def main(
 
 
 if __name__ == "__main__":
-    cli.run_script(main)
+    run_script(main)

@@ -1,4 +1,7 @@
+import json
+import subprocess
 import sys
+import time
 from pathlib import Path
 
 import hypothesis
@@ -40,3 +43,34 @@ def command(monkeypatch, capsys, tmp_path):
         return exit_.value.code, "".join(capsys.readouterr())
 
     return run
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """The address of a Dask scheduler on loopback, and the processes of its two workers."""
+    contact, dask = tmp_path / "scheduler.json", [sys.executable, "-m", "dask"]
+    common = [
+        "--host",
+        "127.0.0.1",
+        "--no-dashboard",
+        "--dashboard-address",
+        "127.0.0.1:0",
+        "--scheduler-file",
+        contact,
+    ]
+    commands = [[*dask, "scheduler", "--port", "0", *common]] + [[*dask, "worker", "--no-nanny", *common]] * 2
+    processes = [subprocess.Popen(each, stderr=subprocess.DEVNULL, cwd=tmp_path) for each in commands]
+    try:
+        wait_for(lambda: contact.exists() and contact.read_text().endswith("}"))
+        yield json.loads(contact.read_text())["address"], processes[1:]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()

@@ -2,7 +2,6 @@ import json
 import runpy
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import wait_for
 from PIL import Image
 
 from fitgym.agents import AQP, load
@@ -104,39 +104,14 @@ def test_a_failed_run_is_reported_and_the_others_are_kept(kills_process, error, 
     assert result.runs.agent.tolist() == ["aqp", "no-planning", "random"]
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
-def test_a_cluster_gives_the_local_scores_even_if_a_worker_is_stopped(local, tmp_path):
-    contact, dask = tmp_path / "scheduler.json", [sys.executable, "-m", "dask"]
-    common = [
-        "--host",
-        "127.0.0.1",
-        "--no-dashboard",
-        "--dashboard-address",
-        "127.0.0.1:0",
-        "--scheduler-file",
-        contact,
-    ]
-    commands = [[*dask, "scheduler", "--port", "0", *common]] + [[*dask, "worker", "--no-nanny", *common]] * 2
-    processes = [subprocess.Popen(each, stderr=subprocess.DEVNULL, cwd=tmp_path) for each in commands]
-    try:
-        wait_for(lambda: contact.exists() and contact.read_text().endswith("}"))
-        address, runs = json.loads(contact.read_text())["address"], tmp_path / "out" / "runs"
-        with ThreadPoolExecutor(1) as thread:
-            running = thread.submit(compare, "GridWorld-v0", runs.parent, scheduler=address, **SMALL)
-            wait_for(lambda: running.done() or any(runs.glob("*.json")))
-            processes[1].kill()
-            assert len(list(runs.glob("*.json"))) < 10
-            result = running.result(120)
-    finally:
-        for process in processes:
-            process.kill()
-            process.wait()
+def test_a_cluster_gives_the_local_scores_even_if_a_worker_is_stopped(local, cluster, tmp_path):
+    (address, workers), runs = cluster, tmp_path / "out" / "runs"
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(compare, "GridWorld-v0", runs.parent, scheduler=address, **SMALL)
+        wait_for(lambda: running.done() or any(runs.glob("*.json")))
+        workers[0].kill()
+        assert len(list(runs.glob("*.json"))) < 10
+        result = running.result(120)
     assert not result.failed
     assert result.runs.drop(columns="seconds").equals(local[1].runs.drop(columns="seconds"))
 

@@ -6,6 +6,7 @@ import fitgym
 from fitgym import kvfd
 
 TEST = kvfd.paper_test("relaxation")
+METHODS = ["bayes", "least-squares", "dqmp", "q-learning"]
 NAMES = ["E0", "alpha", "tau"]
 
 
@@ -13,7 +14,7 @@ def noisy(curves, share):
     return curves + share * curves.max(axis=-1, keepdims=True) * np.random.default_rng(0).standard_normal(curves.shape)
 
 
-@pytest.mark.parametrize("method", ["dqmp", "q-learning"])
+@pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("name", kvfd.PAPER_TESTS)
 def test_the_default_prior_holds_brain_rubber_and_bone(name, method):
     truth = np.array([[30, 0.2, 5], [2e6, 0.6, 0.01], [2e10, 0.1, 1e-3], [500, 0.9, 40]])
@@ -25,9 +26,10 @@ def test_the_default_prior_holds_brain_rubber_and_bone(name, method):
 
 
 @pytest.mark.parametrize("alpha", [0.08, 0.3, 0.7])
-def test_a_power_law_gives_alpha_and_the_modulus_but_no_tau(alpha):
+@pytest.mark.parametrize("method", METHODS)
+def test_a_power_law_gives_alpha_and_the_modulus_but_no_tau(alpha, method):
     theta = [1e-9, alpha, 1e12 ** (1 / alpha)]
-    result = fitgym.fit(TEST, noisy(TEST.response(theta), 0.002))
+    result = fitgym.fit(TEST, noisy(TEST.response(theta), 0.002), method)
     assert result.status == "tau-unidentified"
     assert float(result.alpha) == pytest.approx(alpha, abs=0.015)
     assert float(result.E_ref) == pytest.approx(kvfd.relaxation_modulus(theta, 0.5), rel=0.01)
@@ -45,11 +47,12 @@ def test_a_prior_that_is_too_narrow_is_named():
     assert "E0 is at the prior's bound" in result.message.item()
 
 
-def test_bad_curves_fail_with_a_reason_and_leave_the_rest_alone():
+@pytest.mark.parametrize("method", METHODS)
+def test_bad_curves_fail_with_a_reason_and_leave_the_rest_alone(method):
     truth = kvfd.PAPER_PRIOR.sample(8, 0)
     curves = np.ma.array(TEST.response(truth))
     curves[0, 7], curves[1], curves[2], curves[3, 9], curves[4, 3] = np.nan, 0, -curves[2], np.inf, np.ma.masked
-    result = fitgym.fit(TEST, curves.reshape(2, 4, 250), prior=kvfd.PAPER_PRIOR)
+    result = fitgym.fit(TEST, curves.reshape(2, 4, 250), method, prior=kvfd.PAPER_PRIOR)
     assert result.status.values.ravel().tolist() == ["failed"] * 5 + ["ok"] * 3
     for message, cause in zip(result.message.values.flat, ["index 7", "flat", "sign", "infinity", "NaN"], strict=False):
         assert cause in message
@@ -67,10 +70,12 @@ def test_labelled_curves_keep_their_labels():
     assert float(fitgym.fit(TEST, curves).alpha.sel(x=20)) == pytest.approx(0.4)
 
 
-def test_a_measured_load_and_unload_is_fitted_with_ting():
+@pytest.mark.parametrize("method", METHODS[:3])
+def test_a_measured_load_and_unload_is_fitted_with_ting(method):
     times = np.arange(1, 81) / 40
     test = kvfd.Measured(kvfd.Sphere(5e-6), times, 1e-6 * np.sin(np.pi * times / 2.05))
-    result = fitgym.fit(test, test.response([800, 0.35, 0.3]))
+    result = fitgym.fit(test, test.response([800, 0.35, 0.3]), method)
+    assert result.status == "ok"
     assert result[NAMES].to_array().values == pytest.approx([800, 0.35, 0.3], rel=0.01)
 
 
@@ -81,7 +86,7 @@ def test_a_measured_load_and_unload_is_fitted_with_ting():
         (np.ones(250), {}, "flat"),
         (np.full(250, np.nan), {}, "NaN"),
         ([[1, 2], [3]], {}, "regular array"),
-        (TEST.times, {"method": "magic"}, "choose from 'dqmp'"),
+        (TEST.times, {"method": "magic"}, "choose from 'bayes'"),
         (TEST.times, {"reference_time": 0}, "reference_time"),
         (TEST.times, {"prior": "paper"}, "kvfd.Prior"),
     ],

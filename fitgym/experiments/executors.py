@@ -10,6 +10,8 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from typing import Any
 
+from fitgym.common.cluster import connected
+
 
 class _OwnProcesses(ThreadPoolExecutor):
     """Each thread drives a process of its own, so that one that crashes fails only its own job."""
@@ -56,9 +58,5 @@ def executor_for(scheduler: str | None, workers: int | None) -> Iterator[Executo
             for process in set(multiprocessing.active_children()) - others:
                 process.terminate()
         return
-    try:
-        from distributed import Client
-    except ImportError:
-        raise ValueError("a scheduler needs Dask; install fitgym's extra 'cluster'") from None
-    with Client(scheduler, timeout=20) as client:
+    with connected(scheduler) as client:
         yield client.get_executor(pure=False)

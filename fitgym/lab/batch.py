@@ -97,9 +97,9 @@ def _write(path: Path, rows: list[Row]) -> None:
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", errors="replace", newline="") as file:
         writer = csv.DictWriter(file, COLUMNS)
         writer.writeheader()
-        writer.writerows({name: _as_text(value) for name, value in row.items()} for row in rows)
+        writer.writerows({name: as_text(value) for name, value in row.items()} for row in rows)
 
 
-def _as_text(value: Any) -> Any:
+def as_text(value: Any) -> Any:
     """Keep a spreadsheet from running text as a formula."""
     return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value

@@ -41,7 +41,7 @@ def fit_array(curves: Any, estimator: Estimator, radius: int, threads: int | Non
             block = np.ascontiguousarray(as_floats("curves", curves[(*outer, slice(top, rows.stop + radius))]))
         if radius:
             block = pooled(block, radius, slice(rows.start - top, rows.stop - top), directions)
-        results[(*outer, rows)] = estimator(block.reshape(-1, block.shape[-1])).reshape(*block.shape[:-1], COLUMNS)
+        results[outer][rows] = estimator(block.reshape(-1, block.shape[-1])).reshape(*block.shape[:-1], COLUMNS)
 
     bands = list(_bands(curves.shape, estimator, radius))
     if len(bands) <= 1 or threads == 1:

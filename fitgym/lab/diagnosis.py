@@ -12,7 +12,7 @@ from fitgym.solvers.fitting.separable.solver import Optima
 STATUSES = ("ok", "tau-unidentified", "poor-fit", "failed")
 _TAU_SPAN = 100.0
 _SMOOTHEST_NOISE = 0.93  # Residuals with a higher correlation between neighbours are a shape, and no noise.
-_SHAPE_EXCESS = 4.0
+_SHAPE_EXCESS = 10.0  # Noise gives about 1, and slow drift a few times that.
 _LEAST_MISFIT = 1e-4  # Of the curve's deviation. No measurement is that good, so below it the cause is rounding.
 
 
@@ -39,13 +39,10 @@ _FAILURES = {
 _ADVICE = "rely on alpha and E_ref, not on E0 or tau"
 
 
-def findings(
-    optima: Optima, profile: Floats, log_tau_span: Floats, at_first_bound: NDArray[np.bool_], rank: int
-) -> Ints:
+def findings(optima: Optima, profile: Floats, log_tau_span: Floats, at_first_bound: NDArray[np.bool_]) -> Ints:
     """What is worth saying of each best fit, as `Finding` flags."""
     residuals = optima.residuals
-    # Noise puts about one variance into each of the directions that the model spans but cannot use.
-    stands_out = optima.shape_misfit > _SHAPE_EXCESS * max(rank - 3, 1) * optima.variance
+    stands_out = optima.shape_excess > _SHAPE_EXCESS
     wrong = (stands_out | (residuals.correlation > _SMOOTHEST_NOISE)) & (
         residuals.misfit > _LEAST_MISFIT**2 * optima.variation
     )

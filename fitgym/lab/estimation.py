@@ -61,7 +61,7 @@ class Estimator:
         first = solver.coordinates(*optima.points.T)[0]
         at_bound = np.abs(first[:, None] - np.log([prior.low[0], prior.high[0]])).min(axis=1) < 1e-12
         with np.errstate(invalid="ignore"):
-            flags = findings(optima, profile, logs[2, 2] - logs[2, 1], at_bound, len(solver.directions))
+            flags = findings(optima, profile, logs[2, 2] - logs[2, 1], at_bound)
         misfit = optima.residuals.misfit
         if self.method in ("bayes", "dqmp"):
             for start in range(0, len(curves), _POSTERIORS_AT_ONCE):

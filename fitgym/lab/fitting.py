@@ -47,13 +47,13 @@ def fit(
         test: How the curves were measured, or the name of a paper test.
         curves: One curve or an array of them, which is read a block at a time. A DataArray keeps its leading
             dimensions and coordinates. A Dask array gives a lazy result.
-        method: "bayes" for the posterior mean, "least-squares", "dqmp", or "q-learning" for DQMP without its hidden reward.
+        method: "bayes" (the posterior mean), "least-squares", "dqmp", or "q-learning" (DQMP with no hidden reward).
         prior: What is known beforehand. The default holds any real material.
         reference_time: The seconds at which `E_ref` is given; by default a tenth of the test's length.
         pool: In an image, average each curve with the alike ones up to this many pixels away.
         threads: By default one for each core.
         steps: For DQMP and Q-learning: "whitened", or the paper's "percent", which stall short of the best fit.
-        networks: For the same two: `Networks`, their file or a `Recipe`; by default shipped, or trained once and cached.
+        networks: For the same two: `Networks`, their file or a `Recipe`; by default shipped or cached.
 
     Returns:
         `E0`, `alpha`, `tau` and `E_ref`, each with `_low` and `_high` for a 95% interval, then `t_ref`, `r2`, `status`

@@ -48,7 +48,14 @@ def si_factor(unit: str, quantity: str) -> float:
 def parse_quantity(text: str, quantity: str) -> float:
     """A number with its unit, such as "150nm", in SI."""
     match = _QUANTITY.fullmatch(text)
-    if not match or not (match[2][0].isalpha() or match[2] == "°") or re.fullmatch(r"[eE][-+]?\d+", match[2]):
-        examples = {"time": "1.5s", "length": "2.5um", "angle": "22.5deg"}
+    if not match or not (match[2][0].isalpha() or match[2] in "°%") or re.fullmatch(r"[eE][-+]?\d+", match[2]):
+        examples = {
+            "time": "1.5s",
+            "length": "2.5um",
+            "angle": "22.5deg",
+            "force": "5nN",
+            "stress": "800Pa",
+            "strain": "2%",
+        }
         raise ValueError(f"{text!r} must be a number with its unit, such as {examples[quantity]}")
     return float(match[1]) * si_factor(match[2], quantity)

@@ -32,10 +32,13 @@ class Noise:
         if self.level is not None:
             check_within("noise_level", self.level, 0, _SIZE_RANGE[1])
 
+    @property
+    def deviation(self) -> float:
+        return _PAPER_SCALE * _DISTRIBUTIONS[self.kind][2] if self.level is None else self.level
+
     def sample(self, rng: np.random.Generator, size: int | tuple[int, ...]) -> Floats:
         method, mean, deviation = _DISTRIBUTIONS[self.kind]
-        scale = _PAPER_SCALE if self.level is None else self.level / deviation
-        noise: Floats = scale * (getattr(rng, method)(size=size) - mean)
+        noise: Floats = self.deviation / deviation * (getattr(rng, method)(size=size) - mean)
         return noise
 
 

@@ -209,7 +209,8 @@ def _global_minimum(
         downhill = k + 1 if scan[k, 2] > 0 else k - 1
         # A minimum lies between this slice and the next one downhill, unless that is lower still.
         if not 0 <= downhill < len(scan) or scan[downhill, 1] >= scan[k, 1]:
-            best = min(best, _follow(table, limits, code, scan[k, 0], k * spacing, rest, work))
+            found = _follow(table, limits, code, scan[k, 0], k * spacing, rest, work)
+            best = found if found[0] < best[0] else best
     return best
 
 
@@ -223,7 +224,8 @@ def least_squares(table: Floats, energies: Floats, limits: Any, codes: Floats, r
         best = _global_minimum(table, energies, loose, codes[n], rest[n], scan[:_SCAN_SLICES], work)
         if not limits[0] <= best[1] <= limits[1]:
             nearest = _follow(table, limits, codes[n], best[2], best[3], rest[n], work)
-            best = min(nearest, _global_minimum(table, energies, limits, codes[n], rest[n], scan, work))
+            best = _global_minimum(table, energies, limits, codes[n], rest[n], scan, work)
+            best = nearest if nearest[0] < best[0] else best
         _, optima[n, 0], optima[n, 1], optima[n, 2] = best
         _shape(table, best[2], best[3], work[0], work[2])
         for c in range(CODE):
@@ -271,7 +273,7 @@ def _logistic(centre: float, deviation: float, low: float, high: float, share: f
 
     Returns it with one over the density there.
     """
-    scale = 0.65 * deviation
+    scale = 0.65 * min(deviation, 10 * (high - low))  # Any wider is as flat, and would round to no mass.
     centre = min(max(centre, low - 4 * scale), high + 4 * scale)
     below = 0.0 if centre - low > 12 * scale else 1 / (1 + math.exp((centre - low) / scale))
     above = 1.0 if high - centre > 12 * scale else 1 / (1 + math.exp((centre - high) / scale))
@@ -286,7 +288,8 @@ def _cubic(ridge: Floats, row: int, place: float) -> float:
     first = min(max(int(place) - 1, 0), _RIDGE_SLICES - 4)
     u = place - first
     inner: float = u * (u - 3) * (ridge[row, first + 1] * (u - 2) - ridge[row, first + 2] * (u - 1)) / 2
-    return inner + (u - 1) * (u - 2) * (ridge[row, first + 3] * u - ridge[row, first] * (u - 3)) / 6
+    outer: float = (u - 1) * (u - 2) * (ridge[row, first + 3] * u - ridge[row, first] * (u - 3)) / 6
+    return inner + outer
 
 
 @kernel

@@ -7,8 +7,7 @@ import numpy as np
 from fitgym.common.arrays import Floats
 from fitgym.common.jit import kernel
 
-_PARAMETERS = 3
-_FEWEST_INDEPENDENT = 8
+_LEAST_FREEDOM = 4
 
 
 @kernel
@@ -30,7 +29,7 @@ def project(curves: Floats, directions: Floats) -> tuple[Floats, Floats]:
 
 @kernel
 def residual_sums(curves: Floats, codes: Floats, directions: Floats) -> Floats:
-    """For each curve less the one with that code: the sums (3, N) of squares, of neighbours' products, and of itself."""
+    """For each curve less the one with that code: the sums (3, N) of squares, neighbours' products, and the curve."""
     sums, residual = np.zeros((3, len(curves))), np.empty(curves.shape[1])
     for n in range(len(curves)):
         for i in range(len(residual)):
@@ -57,6 +56,13 @@ class Residuals:
     """The sum of squares."""
     correlation: Floats
     """Between neighbours."""
+    fitted: int
+    """How many parameters were."""
+
+    @classmethod
+    def of(cls, samples: int, sums: Floats, fitted: int) -> "Residuals":
+        """From `residual_sums`."""
+        return cls(samples, sums[0], sums[1] / (sums[0] + 1e-300), fitted)
 
     @property
     def variance(self) -> Floats:
@@ -66,9 +72,11 @@ class Residuals:
         variance. A correlation that white noise could show by chance is ignored.
         """
         n, seen = self.samples, self.correlation
-        true = np.minimum(seen + (_PARAMETERS * (1 + seen) + 2 * seen) / n, 0.999)  # Fitting hides some of it.
-        inflation = np.where(seen > 2 / np.sqrt(n), np.minimum((1 + true) / (1 - true), n / _FEWEST_INDEPENDENT), 1)
-        independent = n / inflation - _PARAMETERS
+        true = np.minimum(seen + (self.fitted * (1 + seen) + 2 * seen) / n, 0.999)  # Fitting hides some of it.
+        inflation = np.where(
+            seen > 2 / np.sqrt(n), np.minimum((1 + true) / (1 - true), n / (self.fitted + _LEAST_FREEDOM)), 1
+        )
+        independent = n / inflation - self.fitted
         # Student's correction for an estimated variance, to second order.
         student = (1 + 1.21 / independent + 1.44 / independent**2) ** 2
         variance: Floats = self.misfit / independent * student

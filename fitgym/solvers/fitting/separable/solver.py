@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitgym.common.arrays import Floats
+from fitgym.common.arrays import Floats, Ints
 from fitgym.common.jit import kernel
 from fitgym.common.priors import LogUniform, Prior
 from fitgym.solvers.fitting.basis import Basis, squared_norm
@@ -31,8 +31,8 @@ class Optima:
     points: Floats
     """(N, 3), in the table's coordinates."""
     residuals: Residuals
-    shape_misfit: Floats
-    """The part of the misfit in the directions that the model's curves span."""
+    shape_excess: Floats
+    """The misfit in each direction that the model's curves span, over what the noise outside them would put there."""
     variation: Floats
     """Each curve's sum of squares about its mean."""
     variance: Floats
@@ -87,8 +87,9 @@ class Separable:
     def least_squares(self, curves: Floats) -> Optima:
         """For finite, contiguous `curves` (N, samples)."""
         codes, energies = self._project(curves)
-        rest = np.maximum(energies - squared_norm(codes), 0)
-        rest = np.where(rest > 1e-13 * energies, rest, 1e-16 * energies)  # Below that it is rounding error.
+        samples, rank = curves.shape[1], len(self.directions)
+        outside = Residuals.of(samples, residual_sums(curves, codes, self.directions), rank)
+        rest = outside.misfit + 1e-16 * energies
         points, fitted = kernels.least_squares(self._table, self._energies, self._limits, codes, rest)
         sums = residual_sums(curves, fitted, self.directions)
         # Where the noise does not dwarf the table's error, remove that error from the curve and fit again.
@@ -104,12 +105,10 @@ class Separable:
             sums[:2, clean] = residual_sums(curves[clean] - self._curves(points[clean]), measured, self.directions[:0])[
                 :2
             ]
-        samples = curves.shape[1]
-        residuals = Residuals(samples, sums[0], sums[1] / (sums[0] + 1e-300))
-        variance = np.maximum(residuals.variance, _QUIETEST**2 * energies / samples)
-        return Optima(
-            codes, points, residuals, squared_norm(codes - fitted), energies - sums[2] ** 2 / samples, variance
-        )
+        residuals, least = Residuals.of(samples, sums, 3), _QUIETEST**2 * energies / samples
+        variance = np.maximum(residuals.variance, least)
+        excess = squared_norm(codes - fitted) / max(rank - 3, 1) / np.maximum(outside.variance, least)
+        return Optima(codes, points, residuals, excess, energies - sums[2] ** 2 / samples, variance)
 
     def profile(self, optima: Optima) -> Floats:
         """Points (N, 6, 3) on the edge of the 95% profile-likelihood region; see `kernels.profile_points`."""
@@ -146,7 +145,7 @@ def central_interval(values: Floats, weights: Floats) -> Floats:
 
 
 @kernel
-def _tail_quantiles(values: Floats, weights: Floats, order: np.ndarray) -> Floats:  # type: ignore[type-arg]
+def _tail_quantiles(values: Floats, weights: Floats, order: Ints) -> Floats:
     ends, last = np.empty((2, len(values))), values.shape[1] - 1
     for n in range(len(values)):
         for side in range(2):

@@ -1,0 +1,56 @@
+"""The `fitgym` command: parses, calls, prints. Each command imports what it needs, so that help is quick."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any
+
+import typer
+
+import fitgym
+from fitgym.cli import experiments, fitting
+from fitgym.common.errors import SolveError
+
+app = typer.Typer(help=fitgym.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"fitgym {fitgym.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
+for _command in (
+    experiments.demo,
+    fitting.fit,
+    experiments.train,
+    experiments.compare,
+    experiments.reproduce,
+    experiments.rebuild_networks,
+):
+    app.command()(_command)
+
+
+def run_script(command: Callable[..., None]) -> None:
+    """Run one function as a command of its own, with the same error messages."""
+    script = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+    script.command()(command)
+    _without_tracebacks(script)
+
+
+def main() -> None:
+    _without_tracebacks(partial(app, prog_name="fitgym"))
+
+
+def _without_tracebacks(command: Callable[[], Any]) -> None:
+    try:
+        command()
+    except (ValueError, OSError, SolveError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        raise SystemExit(2) from None

@@ -1,0 +1,135 @@
+"""The commands that run agents."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fitgym.cli.options import (
+    AgentSettings,
+    Env,
+    EnvSettings,
+    Episodes,
+    Out,
+    Overwrite,
+    Seed,
+    Seeds,
+    SettingsByAgent,
+    Timesteps,
+    parse_settings,
+    parse_settings_by_agent,
+)
+
+
+def demo(
+    test: Annotated[str, typer.Option(help="relaxation, load-unload, creep or plate-creep.")] = "relaxation",
+    episodes: Annotated[int, typer.Option(min=1, max=100_000, help="Episodes for each agent.")] = 100,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    out: Annotated[Path, typer.Option(help="The folder for demo.png, which is drawn anew.")] = Path("out"),
+) -> None:
+    """Let DQMP solve KVFDFit-v0 episodes, print its errors beside its baselines', and draw a picture."""
+    typer.echo(f"KVFDFit-v0, {test}: {episodes} episodes from random starts, and the median error of each parameter")
+    from fitgym.experiments import demo as experiment
+
+    typer.echo(f"{'agent':12}{'steps':10}{'box error':>10}{'E0':>9}{'alpha':>9}{'tau':>9}")
+    outcomes = []
+    for outcome in experiment.play(test, episodes, seed):
+        errors = "".join(f"{error:9.1%}" for error in outcome.median_errors)
+        typer.echo(f"{outcome.agent:12}{outcome.steps:10}{outcome.box_error:10.3f}{errors}")
+        outcomes.append(outcome)
+    experiment.draw(out / "demo.png", outcomes)
+    typer.echo(f"Wrote {out / 'demo.png'}")
+
+
+def train(
+    env: Env,
+    agent: Annotated[str, typer.Option(help="dqmp, aqp, q-learning, ppo, dqn or a2c.")],
+    out: Out,
+    seed: Seed = 0,
+    env_setting: EnvSettings = None,
+    agent_setting: AgentSettings = None,
+    timesteps: Timesteps = None,
+    episodes: Episodes = 100,
+    overwrite: Overwrite = False,
+) -> None:
+    """Train one agent, and save it with its settings, its learning curve and a GIF of an episode."""
+    from fitgym.experiments import training
+
+    record = training.train(
+        env,
+        agent.lower(),
+        out,
+        seed=seed,
+        env_settings=parse_settings(env_setting),
+        agent_settings=parse_settings(agent_setting),
+        timesteps=timesteps,
+        episodes=episodes,
+        overwrite=overwrite,
+    )
+    typer.echo(f"{training.summary(record)}\nWrote {out}")
+
+
+def compare(
+    env: Env,
+    out: Out,
+    agents: Annotated[str | None, typer.Option(help="Such as aqp,ppo. By default all that apply.")] = None,
+    seeds: Seeds = 5,
+    seed: Seed = 0,
+    env_setting: EnvSettings = None,
+    agent_setting: SettingsByAgent = None,
+    timesteps: Timesteps = None,
+    episodes: Episodes = 100,
+    workers: Annotated[int | None, typer.Option(min=1, help="Local processes. By default one for each core.")] = None,
+    scheduler: Annotated[str | None, typer.Option(help="The address of a Dask scheduler to run on instead.")] = None,
+) -> None:
+    """Compare agents over several seeds. Run it again to resume. Exits with 1 if any run failed."""
+    from fitgym.experiments import comparison
+
+    result = comparison.compare(
+        env,
+        out,
+        agents=agents.lower().replace(",", " ").split() if agents else None,
+        seeds=seeds,
+        first_seed=seed,
+        env_settings=parse_settings(env_setting),
+        agent_settings=parse_settings_by_agent(agent_setting),
+        timesteps=timesteps,
+        episodes=episodes,
+        workers=workers,
+        scheduler=scheduler,
+    )
+    typer.echo(f"{result.text}\n\nWrote {out}")
+    raise typer.Exit(int(bool(result.failed)))
+
+
+def reproduce(
+    paper: Annotated[str, typer.Argument(help="aqp or dqmp.")],
+    out: Out,
+    seeds: Annotated[int, typer.Option(min=1, help="How many seeds, for aqp.")] = 3,
+    seed: Seed = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Repeat a paper's experiments, and write each figure's picture and numbers."""
+    from fitgym.common.arrays import check_choice
+
+    check_choice("paper", paper.lower(), ["aqp", "dqmp"])
+    if paper.lower() == "aqp":
+        from fitgym.experiments.aqp_paper import reproduction as aqp
+
+        tables = aqp.reproduce(out, seeds, seed, overwrite)
+    else:
+        from fitgym.experiments.dqmp_paper import reproduction as dqmp
+
+        tables = dqmp.reproduce(out, seed, overwrite)
+    for name, table in tables:
+        if name == "figure_2" or not name.startswith("figure"):
+            typer.echo(f"{name}\n{table.to_string(index=False, na_rep='', float_format='{:.4g}'.format)}\n")
+    typer.echo(f"Wrote {out}")
+
+
+def rebuild_networks(out: Annotated[Path, typer.Option(help="The folder for the weights.")]) -> None:
+    """Train the networks that ship with fitgym again, in about 25 minutes."""
+    from fitgym.experiments.shipped_networks import rebuild
+
+    for path, _ in rebuild(out):
+        typer.echo(f"Wrote {path}")

@@ -1,0 +1,62 @@
+"""`fitgym reproduce dqmp`: Figures 5 and 6, Tables II and III, and the statistics of 10,000 curves."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from fitgym import kvfd
+from fitgym.common.arrays import Floats, check_count
+from fitgym.common.storage import PathLike, prepare_folder, replacing
+from fitgym.experiments.dqmp_paper import measurements
+from fitgym.experiments.dqmp_paper.measurements import EXAMPLE, METHODS, NOISES, TESTS
+
+FILES = ("figure_5.png", "figure_6.png", "table_3.csv", "table_2.csv", "statistics.csv")
+_LABELS = ("E0 (Pa)", "alpha", "tau (s)")
+
+
+def reproduce(out: PathLike, seed: int = 0, overwrite: bool = False) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Write `FILES` to `out`, yielding each table's name and rows."""
+    check_count("seed", seed, 0)
+    paths, rng = prepare_folder(out, FILES, overwrite), np.random.default_rng(seed)
+    images = measurements.phantom_images(rng)
+    for path, figure in zip(paths, (_figure_5(rng), _figure_6(images)), strict=False):
+        with replacing(path) as scratch:
+            figure.savefig(scratch, format="png")
+    tables = measurements.table_3(images), measurements.table_2(rng), measurements.statistics(rng)
+    for path, rows in zip(paths[2:], tables, strict=True):
+        table = pd.DataFrame(rows)
+        with replacing(path) as scratch:
+            table.to_csv(scratch, index=False)
+        yield path.stem, table
+
+
+def _figure_5(rng: np.random.Generator) -> Figure:
+    figure = Figure(figsize=(14, 13), layout="constrained")
+    figure.suptitle("Fits to E0 = 20000 Pa, alpha = 0.2, tau = 50 s. The curves agree, though the parameters do not.")
+    for panels, (kind, noise) in zip(figure.subplots(len(NOISES), len(TESTS)), NOISES.items(), strict=True):
+        for axes, name in zip(panels, TESTS, strict=True):
+            test, curve = kvfd.paper_test(name), measurements.noisy(name, EXAMPLE, noise, rng)
+            axes.plot(test.times, curve, ".", color="0.7", markersize=3)
+            for method in METHODS:
+                theta = measurements.theta_of(measurements.fitted(name, curve, method))
+                axes.plot(
+                    test.times,
+                    test.response(theta),
+                    linewidth=1,
+                    label="{}: {:.0f}, {:.3f}, {:.0f}".format(method, *theta),
+                )
+            axes.set(title=f"{name}, noise: {kind}", xlabel="time (s)", ylabel=test.quantity)
+            axes.legend(fontsize=7, frameon=False, loc="upper left" if name == "load-unload" else "lower right")
+    return figure
+
+
+def _figure_6(images: dict[str, Floats]) -> Figure:
+    figure = Figure(figsize=(15, 7), layout="constrained")
+    for index, panels in enumerate(figure.subplots(3, len(images))):
+        for axes, (method, image) in zip(panels, images.items(), strict=True):
+            shown = axes.imshow(image[..., index], vmin=0, vmax=kvfd.PAPER_PRIOR.high[index])
+            axes.set(title=method if index == 0 else "", xticks=[], yticks=[])
+        figure.colorbar(shown, ax=list(panels), label=_LABELS[index])
+    return figure

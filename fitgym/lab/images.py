@@ -1,0 +1,70 @@
+"""Parameter images as pictures."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib import colormaps
+from matplotlib.colors import LogNorm, Normalize
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike, NDArray
+
+from fitgym.lab.regions import trusted
+
+_MASKED = "0.82"
+_MOST_PIXELS = 600  # Along one side of a panel. More would not show.
+
+
+def plot_images(result: xr.Dataset, background: ArrayLike | None = None) -> Figure:
+    """E_ref, alpha, E0 and tau of a fitted image, over `background` if given, which is stretched to fit.
+
+    Pixels whose status gives no trust in a value are grey, or show the background.
+    """
+    if result["alpha"].ndim != 2:
+        raise ValueError(f"an image has two dimensions, but this result has {dict(result.sizes)}")
+    sizes = result["alpha"].sizes
+    result = result.assign_coords({dim: result[dim] for dim in sizes})
+    result = result.isel({dim: slice(None, None, -(-size // _MOST_PIXELS)) for dim, size in sizes.items()}).compute()
+    (y, y_label), (x, x_label) = (_axis(result, dim) for dim in result["alpha"].dims)
+    extent = (*_edges(x), *_edges(y)[::-1])
+    titles = {
+        "E_ref": f"E at {float(result['t_ref'].max()):.3g} s (Pa)",
+        "alpha": "alpha",
+        "E0": "E0 (Pa)",
+        "tau": "tau (s)",
+    }
+    figure = Figure(figsize=(10, 8), layout="constrained")
+    for axes, (name, title) in zip(figure.subplots(2, 2).flat, titles.items(), strict=True):
+        values = np.ma.masked_where(~trusted(result, name), result[name].to_numpy())
+        if background is not None:
+            axes.imshow(np.asarray(background), cmap="gray", extent=extent)
+        colours = colormaps["viridis"].with_extremes(bad=_MASKED if background is None else (0, 0, 0, 0))
+        opacity = None if background is None else 0.6
+        shown = axes.imshow(
+            values, colours, _norm(values.compressed()), extent=extent, alpha=opacity, interpolation="nearest"
+        )
+        axes.set_title(f"{title}: {np.ma.getmaskarray(values).mean():.0%} masked")
+        axes.set_xlabel(x_label, parse_math=False)
+        axes.set_ylabel(y_label, parse_math=False)
+        if values.count():
+            figure.colorbar(shown, label=title, extend="both")
+    return figure
+
+
+def _axis(result: xr.Dataset, dim: Any) -> tuple[NDArray[Any], str]:
+    coordinate = result[dim]
+    if coordinate.dtype.kind not in "fiu":
+        return np.arange(coordinate.size), str(dim)
+    unit = coordinate.attrs.get("units")
+    return coordinate.to_numpy(), f"{dim} ({unit})" if unit else str(dim)
+
+
+def _edges(centres: NDArray[Any]) -> tuple[float, float]:
+    half = (float(centres[-1]) - float(centres[0])) / (2 * len(centres) - 2) if len(centres) > 1 else 0.5
+    return centres[0] - half, centres[-1] + half
+
+
+def _norm(values: NDArray[Any]) -> Normalize:
+    """A scale that a few stray pixels do not stretch, logarithmic if it spans over a decade."""
+    low, high = np.percentile(values, [0.5, 99.5]) if values.size else (0.0, 1.0)
+    return LogNorm(low, high) if 0 < 10 * low < high else Normalize(low, high)

@@ -1,0 +1,68 @@
+"""Comparing two regions of a fitted image."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import ArrayLike
+from scipy import stats
+
+from fitgym.common.arrays import Bools, Floats
+
+_FEWEST_PIXELS = 3
+
+
+def trusted(result: xr.Dataset, name: str) -> Bools:
+    """Where the status allows the variable `name` to be used."""
+    status = result["status"].to_numpy()
+    usable: Bools = (status == "ok") | ((status == "tau-unidentified") & (name in ("alpha", "E_ref")))
+    return usable
+
+
+def compare_regions(result: xr.Dataset, first: ArrayLike, second: ArrayLike) -> pd.DataFrame:
+    """Each parameter's median in two regions, given as boolean masks, with their difference and a rank test.
+
+    Only trusted pixels count. Pooled pixels share data, so the interval and the p value use only pixels that
+    are further apart than the pooling reaches.
+    """
+    masks, shape = [np.asarray(first), np.asarray(second)], result["alpha"].shape
+    for mask in masks:
+        if mask.dtype != bool or mask.shape != shape or not mask.any():
+            raise ValueError(
+                f"a region must be a boolean mask of shape {shape} that is not empty, got {mask.dtype} {mask.shape}"
+            )
+    if (masks[0] & masks[1]).any():
+        raise ValueError("the two regions overlap")
+    result, apart = result.compute(), np.zeros(shape, dtype=bool)
+    spacing = 2 * int(result.attrs.get("pool", 0)) + 1
+    np.atleast_2d(apart)[..., ::spacing, ::spacing] = True
+    rows = {}
+    for name in ("E_ref", "alpha", "E0", "tau"):
+        values, usable = result[name].to_numpy(), trusted(result, name)
+        ours, theirs = (values[mask & usable] for mask in masks)
+        medians = [float(np.median(each)) if each.size else np.nan for each in (ours, theirs)]
+        error, p_value = _uncertainty(*(values[mask & usable & apart] for mask in masks))
+        change = medians[1] - medians[0]
+        rows[name] = [ours.size, theirs.size, *medians, change, change - 1.96 * error, change + 1.96 * error, p_value]
+    columns = [
+        "pixels_1",
+        "pixels_2",
+        "median_1",
+        "median_2",
+        "difference",
+        "difference_low",
+        "difference_high",
+        "p_value",
+    ]
+    return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("parameter")
+
+
+def _uncertainty(first: Floats, second: Floats) -> tuple[float, float]:
+    """The standard error of the difference of medians, and Mann and Whitney's p value."""
+    if min(len(first), len(second)) < _FEWEST_PIXELS:
+        return np.nan, np.nan
+    # A median's 95% interval lies between the quantiles at 1/2 -+ 0.98 / sqrt(n).
+    widths = [
+        np.ptp(np.quantile(each, np.clip(0.5 + np.array([-0.98, 0.98]) / len(each) ** 0.5, 0, 1)))
+        for each in (first, second)
+    ]
+    return float(np.hypot(*widths) / 3.92), float(stats.mannwhitneyu(first, second).pvalue)

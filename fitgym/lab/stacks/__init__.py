@@ -1,0 +1,1 @@
+"""Stacks of images in, parameter images out."""

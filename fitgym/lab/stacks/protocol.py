@@ -1,0 +1,50 @@
+"""The test behind a stack, from the options that describe it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fitgym import kvfd
+from fitgym.common.arrays import Floats, check_between, check_choice
+from fitgym.lab.stacks.reading import Stack
+from fitgym.lab.units import parse_quantity, si_factor
+
+_TESTS = {"relaxation": kvfd.Relaxation, "load-unload": kvfd.LoadUnload, "creep": kvfd.Creep}
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """Each value is text with its unit, or None if not given."""
+
+    test: str | None = None
+    load: str | None = None
+    ramp: str | None = None
+    frame_time: str | None = None
+    first_frame: str | None = None
+    unit: str | None = None
+
+    def apply(self, stack: Stack, probe: kvfd.Probe) -> tuple[kvfd.Test, Stack]:
+        """The test, and the stack in SI units."""
+        if self.test is None or self.load is None or self.ramp is None:
+            raise ValueError("a stack needs --test, --load and --ramp, as in --test creep --load 800Pa --ramp 0.25s")
+        check_choice("test", self.test.lower(), _TESTS)
+        depth, force = ("strain", "stress") if isinstance(probe, kvfd.Plate) else ("length", "force")
+        driven, measured = (force, depth) if self.test.lower() == "creep" else (depth, force)
+        unit = self.unit or stack.unit
+        if unit is None and measured != "strain":
+            raise ValueError(f"the stack holds {measured} in an unknown unit; give it with --unit")
+        level, ramp = parse_quantity(self.load, driven), parse_quantity(self.ramp, "time")
+        test = _TESTS[self.test.lower()](probe, level, ramp, self._times(stack)[stack.frames])
+        return test, replace(stack, scale=si_factor(unit or "", measured))
+
+    def _times(self, stack: Stack) -> Floats:
+        if self.frame_time is None:
+            if stack.times is None:
+                raise ValueError("the file gives no times with a unit; give the time between frames with --frame-time")
+            shift = 0.0 if self.first_frame is None else parse_quantity(self.first_frame, "time") - stack.times[0]
+            return stack.times + shift
+        interval = parse_quantity(self.frame_time, "time")
+        check_between("the frame time (s)", interval, 0)
+        first = interval if self.first_frame is None else parse_quantity(self.first_frame, "time")
+        times: Floats = first + interval * np.arange(stack.source.shape[2])
+        return times
