@@ -55,7 +55,7 @@ def model_of(env: Any) -> Dynamics:
     if isinstance(env, AcrobotEnv):
         _check_unchanged(env, AcrobotEnv(), _ACROBOT_CONSTANTS)
         return Acrobot()
-    if hasattr(env, "P") and isinstance(env.observation_space, gym.spaces.Discrete):
+    if isinstance(getattr(env, "P", None), dict) and isinstance(env.observation_space, gym.spaces.Discrete):
         if getattr(env, "fickle_passenger", False):
             raise ValueError("Taxi's table P leaves out the fickle passenger, so there is no model to plan with")
         return FiniteMDP.from_table(env.P, int(env.observation_space.start), int(env.action_space.start))

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitgym.common.arrays import Floats, Ints
+from fitgym.solvers.fitting.faults import describe_fault
 from fitgym.solvers.fitting.separable.solver import Optima
 
 STATUSES = ("ok", "tau-unidentified", "poor-fit", "failed")
@@ -24,18 +25,8 @@ class Finding(enum.IntFlag):
     LOOSE_TAU = 16
     WRONG_SHAPE = 32
     UNCONVERGED = 64
-    FLAT = 128
-    OUT_OF_RANGE = 256
-    WRONG_SIGN = 512
-    MISSING = 1024
-    """The index of the first missing sample, plus one, is a multiple of this."""
 
 
-_FAILURES = {
-    Finding.FLAT: "the curve is flat",
-    Finding.OUT_OF_RANGE: "the curve's peak is outside 1e-100 to 1e100",
-    Finding.WRONG_SIGN: "the curve has the wrong sign; force and depth are positive into the sample",
-}
 _ADVICE = "rely on alpha and E_ref, not on E0 or tau"
 
 
@@ -58,12 +49,10 @@ def findings(optima: Optima, profile: Floats, log_tau_span: Floats, at_first_bou
 
 
 def describe(flags: int, first_name: str) -> tuple[str, str]:
-    """The status and the message for `Finding` flags."""
-    if flags >= Finding.MISSING:
-        return "failed", f"the curve has NaN or infinity, first at index {flags // Finding.MISSING - 1}"
+    """The status and the message for `Finding` flags, or for minus a fault."""
+    if flags < 0:
+        return "failed", describe_fault(-flags)
     found = Finding(flags)
-    for failure in found & (Finding.FLAT | Finding.OUT_OF_RANGE | Finding.WRONG_SIGN):
-        return "failed", _FAILURES[failure]
     status, notes = "ok", []
     if found & (Finding.WRONG_SHAPE | Finding.UNCONVERGED):
         shape = "the residuals have a shape that noise does not explain"

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fitgym import kvfd
-from fitgym.common.arrays import Floats, Ints
-from fitgym.common.jit import kernel
+from fitgym.common.arrays import Floats
 from fitgym.kvfd.open_model import QUANTITIES, OpenModel
 from fitgym.lab.diagnosis import Finding, findings
 from fitgym.solvers.fitting.basis import Basis, squared_norm
+from fitgym.solvers.fitting.faults import find_faults
 from fitgym.solvers.fitting.separable.solver import Optima, Separable, central_interval
 
 if TYPE_CHECKING:
@@ -20,11 +20,8 @@ if TYPE_CHECKING:
 METHODS = ("bayes", "least-squares", "dqmp", "q-learning")
 VALUES = (*(f"{name}{end}" for name in QUANTITIES for end in ("", "_low", "_high")), "r2")
 COLUMNS = len(VALUES) + 1
-"""The last column holds the `Finding` flags."""
+"""The last column holds the `Finding` flags, or minus the fault of a curve that was not fitted."""
 _POSTERIORS_AT_ONCE = 128  # Their nodes stay in the processor's cache.
-_FLAT, _OUT_OF_RANGE, _WRONG_SIGN, _MISSING = map(
-    int, (Finding.FLAT, Finding.OUT_OF_RANGE, Finding.WRONG_SIGN, Finding.MISSING)
-)
 
 
 @lru_cache(maxsize=16)
@@ -47,10 +44,10 @@ class Estimator:
     def __call__(self, curves: Floats) -> Floats:
         """(N, COLUMNS) for contiguous curves (N, samples)."""
         results = np.full((len(curves), COLUMNS), np.nan)
-        results[:, -1] = flags = _faults(curves, solver_of(self.model).directions[0])
-        sound = np.flatnonzero(flags == 0)
+        faults = find_faults(curves, solver_of(self.model).directions[0])
+        results[:, -1], sound = -faults, np.flatnonzero(faults == 0)
         if sound.size:
-            results[sound] = self._fit(curves[sound] if flags.any() else curves)
+            results[sound] = self._fit(curves[sound] if faults.any() else curves)
         return results
 
     def _fit(self, curves: Floats) -> Floats:
@@ -105,24 +102,3 @@ class Estimator:
         return np.array(
             [[mean, *central_interval(values, weights)] for mean, values in zip(means, spread, strict=True)]
         )
-
-
-@kernel
-def _faults(curves: Floats, usual_shape: Floats) -> Ints:
-    """The `Finding` that keeps each curve from being fitted, or 0."""
-    flags = np.zeros(len(curves), np.int64)
-    for n in range(len(curves)):
-        energy = overlap = change = 0.0
-        for i in range(curves.shape[1]):
-            energy += curves[n, i] * curves[n, i]
-            overlap += curves[n, i] * usual_shape[i]
-            change += abs(curves[n, i] - curves[n, 0])
-        if not np.isfinite(energy) and not np.isfinite(curves[n]).all():
-            flags[n] = _MISSING * (1 + np.argmin(np.isfinite(curves[n])))
-        elif change <= 1e-12 * curves.shape[1] * abs(curves[n, 0]):
-            flags[n] = _FLAT
-        elif not 1e-200 < energy < 1e200:
-            flags[n] = _OUT_OF_RANGE
-        elif overlap < -np.sqrt(energy / 2):
-            flags[n] = _WRONG_SIGN
-    return flags

@@ -15,6 +15,7 @@ from fitgym.lab.blocks import fit_array, fit_lazily
 from fitgym.lab.diagnosis import as_text
 from fitgym.lab.estimation import METHODS, VALUES, Estimator, basis_of, solver_of
 from fitgym.lab.pooling import MAX_RADIUS
+from fitgym.solvers.fitting.faults import check_samples
 from fitgym.solvers.fitting.rewards import GLOBAL_WEIGHT
 
 if TYPE_CHECKING:
@@ -63,7 +64,9 @@ def fit(
     check_count("pool", pool, 0, MAX_RADIUS)
     if threads is not None:
         check_count("threads", threads)
-    model = kvfd.Model(test, prior)
+    with one_blas_thread():  # Idle BLAS threads spin for a while, and would slow the threads that fit.
+        model = kvfd.Model(test, prior)
+        solver_of(model)
     t_ref = model.time_scale if reference_time is None else reference_time
     check_between("reference_time (s)", t_ref, 0)
     if isinstance(curves, xr.DataArray) and "time" in curves.dims:
@@ -74,8 +77,6 @@ def fit(
             f"pooling needs an image, (..., rows, columns, times), but the curves have shape {array.shape}"
         )
 
-    with one_blas_thread():
-        solver_of(model)
     agent = None
     if method in _GLOBAL_WEIGHTS:
         from fitgym.agents import DQMP  # Importing it loads torch.
@@ -102,8 +103,7 @@ def _sliceable(curves: Any, samples: int) -> Any:
     else:
         on_demand = hasattr(curves, "shape") and hasattr(curves, "dtype") and not hasattr(curves, "iloc")
         array = curves if on_demand else as_floats("curves", curves)
-    if tuple(array.shape[-1:]) != (samples,):
-        raise ValueError(f"curves must have shape (..., {samples}), one value for each time, got {tuple(array.shape)}")
+    check_samples(array.shape, samples)
     return array
 
 

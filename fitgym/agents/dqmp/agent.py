@@ -17,7 +17,7 @@ from fitgym.common.arrays import Bools, Floats, Ints, check_choice, check_within
 from fitgym.common.progress import progress_bar
 from fitgym.common.storage import PathLike
 from fitgym.common.threads import one_blas_thread
-from fitgym.envs.fitting.curves import checked_curves, checked_shape
+from fitgym.envs.fitting.curves import checked_curves
 from fitgym.envs.fitting.episodes import FitEpisodes, checked_params
 from fitgym.envs.fitting.observation import observation_space, restore
 from fitgym.envs.fitting.search import Problem
@@ -116,8 +116,8 @@ class DQMP:
     def fit(self, curves: ArrayLike, start: ArrayLike | None = None) -> Estimates:
         """Search for the parameters of `curves` (..., samples), from the DIN's guess unless given a `start`."""
         problem, model = self.problem, self.problem.model
-        shape = checked_shape(model, curves).shape[:-1]
-        target, rest = problem.basis.split(checked_curves(model, curves))
+        target, rest = problem.basis.split(checked_curves(problem.basis, curves))
+        shape = np.shape(curves)[:-1]
         starts = None if start is None else checked_params(model, "start", start)
         if starts is not None and len(starts) not in (1, len(target)):
             raise ValueError(f"got {len(starts)} starts for {len(target)} curves")

@@ -47,8 +47,8 @@ class FitEpisodes:
         check_choice("reward", reward, ("drn", "blended", "curve"))
         check_choice("steps", steps, ("percent", "whitened"))
         self.model, self.count, self.noise, self.reward = model, count, noise, reward
+        self._basis = basis = Basis.of(model)
         self._origin = self._amended(_Origin(), {"start": start, "curve": curve})
-        basis = Basis.of(model)
         needed = reward != "curve" or networks is not None or (isinstance(start, str) and start == "din")
         weight = 0.0 if reward == "curve" else GLOBAL_WEIGHT
         self.problem = Problem(basis, steps, for_model(model, networks) if needed else None, weight)
@@ -147,7 +147,7 @@ class FitEpisodes:
         for name, value in given.items():
             check_choice("reset option", name, ("start", "curve", "true_theta"))
             if name == "curve":
-                origin = replace(origin, curve=checked_curves(self.model, value))
+                origin = replace(origin, curve=checked_curves(self._basis, value))
             elif name == "true_theta":
                 origin = replace(origin, curve=None, true_theta=checked_params(self.model, name, value))
             elif isinstance(value, str):

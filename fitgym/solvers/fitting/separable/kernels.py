@@ -14,7 +14,7 @@ from fitgym.common.jit import inlined_kernel, kernel
 
 CODE, NODES = 16, 97
 _STENCIL = 6
-_SCAN_SLICES, _SCAN_STRIDE = 5, 6
+_SCAN_SLICES, _SCAN_STRIDE = 5, 8
 _RIDGE_SLICES = 13
 _NEGLIGIBLE = 9.0  # In log density.
 _TINY_STEP = 1e-30
@@ -184,13 +184,13 @@ def _follow(table: Floats, limits: Any, code: Floats, x: float, z: float, rest: 
     """Down the ridge to a minimum. Returns its misfit, amplitude, x and z."""
     last, bracket, settled, best = (0.0, 0.0), (-1.0, 2.0), 0, (math.inf, 0.0, 0.0, 0.0)
     for step in range(80):
-        here = _slice(table, limits, code, x, z, rest, 1e-10, work)
+        here = _slice(table, limits, code, x, z, rest, 1e-9, work)
         if here[1] <= best[0]:
             best = (here[1], here[2], here[0], z)
         goal, gain, bracket = _descend(z, here[3], here[4], last, bracket, step)
-        # The curvature jumps where the amplitude meets its limit, so one short step proves nothing.
-        settled = settled + 1 if gain <= 1e-9 * (here[1] + rest) else 0
-        if settled == 2 or goal == z:
+        # The curvature jumps where the amplitude meets its limit, so there one short step proves nothing.
+        settled = settled + 1 if gain <= 1e-8 * (here[1] + rest) else 0
+        if settled > (here[2] in limits) or goal == z:
             break
         x, z, last = here[0] + here[5] * (goal - z), goal, (z, here[3])
     return best
@@ -203,7 +203,7 @@ def _global_minimum(
     spacing, best = 1 / (len(scan) - 1), (math.inf, limits[0], 0.0, 0.0)
     for k in range(len(scan)):
         x = _coarse_x(table, energies, limits, code, k * spacing)
-        here = _slice(table, limits, code, x, k * spacing, rest, 1e-4, work)
+        here = _slice(table, limits, code, x, k * spacing, rest, 3e-3, work)
         scan[k, 0], scan[k, 1], scan[k, 2] = here[0], here[1], here[3]
     for k in range(len(scan)):
         downhill = k + 1 if scan[k, 2] > 0 else k - 1
@@ -243,7 +243,7 @@ def profile_points(table: Floats, limits: Any, codes: Floats, optima: Floats, ri
     for n in range(len(codes)):
         code, z, rise = codes[n], optima[n, 2], rises[n]
         x, lowest, amplitude, _, curvature, slope, width, lean, energy = _slice(
-            table, limits, code, optima[n, 1], z, rise, 1e-3, work
+            table, limits, code, optima[n, 1], z, rise, 1e-2, work
         )
         for side in range(2):
             sign, reach, near, far = 2.0 * side - 1, math.sqrt(rise / curvature), 0.0, math.inf
