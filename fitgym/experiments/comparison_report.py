@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 from scipy import stats
 
 from fitgym.common.arrays import Floats
@@ -107,6 +108,7 @@ def _figure(title: str, records: list[Record], runs: pd.DataFrame, summary: pd.D
     scores.set(xlabel=f"{label}: seeds, interquartile mean, 95% interval", yticks=range(len(summary)))
     scores.set(yticklabels=summary["agent"], ylim=(len(summary) - 0.5, -0.5))
     curves.set(xlabel="env steps (dashed agents take none)", ylabel=label)
+    curves.xaxis.set_major_formatter(EngFormatter(sep=""))
     costs.set(xlabel="seconds of learning", ylabel=label, xscale="log")
     figure.legend(loc="outside right center", frameon=False)
     return figure

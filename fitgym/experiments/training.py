@@ -9,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 from PIL import Image
 
 from fitgym.common.arrays import check_choice
@@ -79,6 +80,7 @@ def _draw_curve(path: Path, record: Record) -> None:
             axes.set_xticks([0])
         axes.axhline(record["random_policy"][measure], color="0.5", linestyle="--", label="random policy")
         axes.set(xlabel="env steps", ylabel=measure.replace("_", " "))
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.legend(frameon=False)
     with replacing(path) as scratch:
         figure.savefig(scratch, format="png")

@@ -33,7 +33,7 @@ def plot_images(result: xr.Dataset, background: ArrayLike | None = None) -> Figu
         "E0": "E0 (Pa)",
         "tau": "tau (s)",
     }
-    figure = Figure(figsize=(10, 8), layout="constrained")
+    figure = Figure(figsize=(10, 8), layout="compressed")
     for axes, (name, title) in zip(figure.subplots(2, 2).flat, titles.items(), strict=True):
         values = np.ma.masked_where(~trusted(result, name), result[name].to_numpy())
         if background is not None:

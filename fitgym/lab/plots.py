@@ -15,11 +15,17 @@ from fitgym.common.arrays import Floats
 from fitgym.common.storage import replacing
 
 
+def fitted_curve(test: kvfd.Test, row: Mapping[Any, Any]) -> Floats:
+    """The curve of one result. E_ref stands in for tau, which may be infinite, or a mean beside the best fits."""
+    modulus, alpha, e_ref, t_ref = (float(row[name]) for name in ("E0", "alpha", "E_ref", "t_ref"))
+    strength = max(e_ref - modulus, 0) * math.gamma(1 - alpha) * t_ref**alpha
+    curve: Floats = test.solver(np.array([[modulus, alpha, strength]]), by_strength=True)[0]
+    return curve
+
+
 def plot_fit(path: Path, name: str, test: kvfd.Test, curve: Floats, row: Mapping[str, Any]) -> None:
     """A curve with its fit and its residuals, on a linear and on a logarithmic time axis."""
-    # E_ref stands in for tau, which is infinite for a power law.
-    strength = max(row["E_ref"] - row["E0"], 0) * math.gamma(1 - row["alpha"]) * row["t_ref"] ** row["alpha"]
-    fitted = test.solver(np.array([[row["E0"], row["alpha"], strength]]), by_strength=True)[0]
+    fitted = fitted_curve(test, row)
     times = test.times - test.contact_time
     figure = Figure(figsize=(10, 5.5), layout="constrained")
     panels = figure.subplots(2, 2, sharex="col", sharey="row", height_ratios=(3, 1))

@@ -11,6 +11,7 @@ from fitgym.common.arrays import Floats, check_count
 from fitgym.common.storage import PathLike, prepare_folder, replacing
 from fitgym.experiments.dqmp_paper import measurements
 from fitgym.experiments.dqmp_paper.measurements import EXAMPLE, METHODS, NOISES, TESTS
+from fitgym.lab.plots import fitted_curve
 
 FILES = ("figure_5.png", "figure_6.png", "table_3.csv", "table_2.csv", "statistics.csv")
 _LABELS = ("E0 (Pa)", "alpha", "tau (s)")
@@ -40,15 +41,16 @@ def _figure_5(rng: np.random.Generator) -> Figure:
             test, curve = kvfd.paper_test(name), measurements.noisy(name, EXAMPLE, noise, rng)
             axes.plot(test.times, curve, ".", color="0.7", markersize=3)
             for method in METHODS:
-                theta = measurements.theta_of(measurements.fitted(name, curve, method))
+                result = measurements.fitted(name, curve, method)
+                theta = measurements.theta_of(result)
                 axes.plot(
                     test.times,
-                    test.response(theta),
+                    fitted_curve(test, result),
                     linewidth=1,
                     label="{}: {:.0f}, {:.3f}, {:.0f}".format(method, *theta),
                 )
             axes.set(title=f"{name}, noise: {kind}", xlabel="time (s)", ylabel=test.quantity)
-            axes.legend(fontsize=7, frameon=False, loc="upper left" if name == "load-unload" else "lower right")
+            axes.legend(fontsize=7, frameon=False, loc="lower center" if name == "load-unload" else "lower right")
     return figure
 
 
