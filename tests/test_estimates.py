@@ -72,7 +72,8 @@ def test_intervals_cover_the_truth(name, method, correlation, least):
     test, truth, clean, noise = simulated(name, 3000)
     result = fitgym.fit(test, clean + lfilter([1], [1, -correlation], noise), method, prior=PRIOR)
     covered = ((theta(result, "_low") <= truth) & (truth <= theta(result, "_high"))).mean(axis=0)
-    assert covered == pytest.approx((least + 0.972) / 2, abs=(0.972 - least) / 2)
+    # A flat profile covers the whole prior, so least squares may cover more.
+    assert least < covered.min() <= covered.max() < (0.97 if method == "bayes" else 0.997)
     assert (result.status == "poor-fit").mean() < 0.01
 
 
@@ -153,3 +154,31 @@ def test_any_finite_curve_gets_ordered_numbers_or_fails(method, prior):
         low, value, high = (result[name + end].values[fitted] for end in ("_low", "", "_high"))
         assert ((low >= 0) & (low <= value) & (value <= high)).all()
     assert (result.status == "ok").mean() < 0.02
+
+
+@pytest.mark.parametrize("name", ["relaxation", "creep"])
+@pytest.mark.parametrize("share", [1e-4, 1e-2])
+def test_under_the_default_prior_least_squares_is_never_worse_than_the_truth(name, share):
+    model, rng = kvfd.Model(name, kvfd.WIDE_PRIOR), np.random.default_rng(0)
+    clean = model.response(model.prior.sample(20_000, rng))
+    noise = share * clean.max(axis=1, keepdims=True) * rng.standard_normal(clean.shape)
+    unexplained = 1 - fitgym.fit(name, clean + noise, "least-squares").r2.values
+    assert (unexplained * (clean + noise).var(axis=1) <= 1.0001 * (noise**2).mean(axis=1)).all()
+
+
+def test_a_profile_interval_ends_where_chi_square_has_risen_by_3_84():
+    test, _, clean, noise = simulated("creep", 60, seed=3)
+    result, rises = fitgym.fit(test, clean + noise, "least-squares", prior=PRIOR), []
+    for curve, best, *ends in zip(
+        clean + noise, theta(result), result.tau_low.values, result.tau_high.values, strict=True
+    ):
+        lowest = (((test.response(best) - curve) / NOISE) ** 2).sum()
+        for tau in (end for end in ends if 1.001 < end < 999):
+
+            def residual(rest, curve=curve, tau=tau):
+                return (test.response([np.exp(rest[0]), rest[1], tau]) - curve) / NOISE
+
+            refit = least_squares(residual, [np.log(best[0]), best[1]], bounds=([2, 0.009], [np.log(100_001), 0.99001]))
+            rises.append((2 * refit.cost / lowest - 1) * 247)
+    assert len(rises) > 30
+    assert np.array(rises) == pytest.approx(4.3, abs=1)  # Chance correlation widens a few.

@@ -89,7 +89,7 @@ def domain_of(model: Dynamics) -> Domain:
     if isinstance(model, Acrobot):
         recipe = Recipe(0.98, feature_count=300, scale=0.4, samples=8192, solver={"slack": 15.0, "rounds": 0})
         return Domain(model, recipe, model.sample_states)
-    recipe = Recipe(0.95, feature_count=150, scale=0.8, attempts=4, solver={"slack": 100.0, "rounds": 1})
+    recipe = Recipe(0.99, feature_count=150, scale=0.5, attempts=4, solver={"slack": 10.0, "rounds": 1})
     return Domain(model, recipe, model.sample_states, starts=model.sample_states)
 
 

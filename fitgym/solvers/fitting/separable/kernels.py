@@ -2,6 +2,7 @@
 
 `table[j, CODE * i : CODE * (i + 1)]` is the code of the shape at node i of x and node j of z, both from 0 to 1.
 Good fits lie on a ridge that z runs along and x crosses. The amplitude is solved exactly, within `limits`.
+Least squares and the posterior share a file because numba's cache misses changes to a kernel in another.
 """
 
 import math
@@ -15,6 +16,7 @@ from fitgym.common.jit import inlined_kernel, kernel
 CODE, NODES = 16, 97
 _STENCIL = 6
 _SCAN_SLICES, _SCAN_STRIDE = 5, 8
+_FLAT_RIDGE = 0.02  # Of the noise's sum of squares.
 _RIDGE_SLICES = 13
 _NEGLIGIBLE = 9.0  # In log density.
 _TINY_STEP = 1e-30
@@ -89,7 +91,8 @@ def _descend(
     """
     low, high = (place, bracket[1]) if pull > 0 else (bracket[0], place)
     secant = (last[1] - pull) / (place - last[0]) if step >= 2 else 0.0
-    curvature = secant if secant > 0 else curvature / (4.0 ** max(step - 1, 0)) + 1e-300
+    # A secant through a far point can be so steep that its tiny step would pass for convergence.
+    curvature = (min(secant, 20 * curvature) if secant > 0 else curvature / 4.0 ** max(step - 1, 0)) + 1e-300
     goal = min(max(place + pull / curvature, 0.0), 1.0)
     if goal != place and not low < goal < high:
         goal = (max(low, 0.0) + min(high, 1.0)) / 2
@@ -216,12 +219,15 @@ def _global_minimum(
 
 @kernel
 def least_squares(table: Floats, energies: Floats, limits: Any, codes: Floats, rest: Floats) -> tuple[Floats, Floats]:
-    """The global optima (N, 3) as [amplitude, x, z], and their codes. `rest` only sets the tolerance."""
+    """The global optima (N, 3) as [amplitude, x, z], and their codes. `rest` is the sum of squares of the noise."""
     optima, fitted, work = np.empty((len(codes), 3)), np.empty_like(codes), _workspace()
     scan, loose = np.empty((2 * _SCAN_SLICES - 1, 3)), (limits[0] * 1e-9, limits[1] * 1e9)
     for n in range(len(codes)):
         # Without the amplitude's limits the search is smooth, and they seldom bind.
         best = _global_minimum(table, energies, loose, codes[n], rest[n], scan[:_SCAN_SLICES], work)
+        if (scan[:_SCAN_SLICES, 1] < best[0] + _FLAT_RIDGE * rest[n]).sum() > 1:  # It may hide a second minimum.
+            finer = _global_minimum(table, energies, loose, codes[n], rest[n], scan, work)
+            best = finer if finer[0] < best[0] else best
         if not limits[0] <= best[1] <= limits[1]:
             nearest = _follow(table, limits, codes[n], best[2], best[3], rest[n], work)
             best = _global_minimum(table, energies, limits, codes[n], rest[n], scan, work)
@@ -247,14 +253,19 @@ def profile_points(table: Floats, limits: Any, codes: Floats, optima: Floats, ri
         )
         for side in range(2):
             sign, reach, near, far = 2.0 * side - 1, math.sqrt(rise / curvature), 0.0, math.inf
-            for _ in range(12):
+            for attempt in range(24):
                 end = min(max(z + sign * reach, 0.0), 1.0)
                 there = _slice(table, limits, code, x + slope * (end - z), end, rise, 1e-2, work)
+                if there[1] > lowest + 1.1 * rise and abs(there[0] - x) > 0.02:  # The guess may have left the ridge.
+                    again = _slice(table, limits, code, x, end, rise, 1e-4, work)
+                    there = again if again[1] < there[1] else there
                 reach, share = abs(end - z), math.sqrt(max(there[1] - lowest, 1e-4 * rise) / rise)
                 if abs(share - 1) < 0.03 or (share < 1 and end in (0.0, 1.0)):
                     break
                 near, far = (reach, far) if share < 1 else (near, reach)
-                reach = reach / share if near < reach / share < far else (near + far) / 2
+                # Scale as for a parabola at first; a profile that is no parabola needs bisection.
+                fallback = 4 * near if far == math.inf else (near + far) / 2
+                reach = reach / share if attempt < 3 and near < reach / share < far else fallback
             points[n, side, 0], points[n, side, 1], points[n, side, 2] = there[2], there[0], end
             beside = min(max(x + sign * math.sqrt(rise / width), 0.0), 1.0)
             points[n, 2 + side, 0], points[n, 2 + side, 1] = (
