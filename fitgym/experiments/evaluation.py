@@ -13,7 +13,7 @@ from fitgym.experiments.tasks import Task
 from fitgym.solvers.bellman import evaluate, optimise
 
 EVALUATION_SEED = 1_000_000
-_MOST_DRAWS, _MOST_OBSERVATIONS = 1024, 100_000
+_MOST_OBSERVATIONS = 100_000
 _SCORED_GOALS = 8
 
 
@@ -69,7 +69,7 @@ def share_of_optimum(batch: GridEpisodes, policy: Policy) -> float:
     for goal in [None] if grid.goal_kind == "fixed" else rng.choice(candidates, _SCORED_GOALS):
         mdp, states = grid.mdp(goal), grid.states(goal)
         # Repeated draws measure what chance or observation noise does to the choice of action.
-        draws = min(_MOST_DRAWS, max(1, _MOST_OBSERVATIONS // len(states)))
+        draws = max(1, _MOST_OBSERVATIONS // len(states))
         seen = grid.observations_of(states) + batch.noise * rng.standard_normal((draws, len(states), 4))
         actions = policy.predict(seen.clip(0, 1).astype(np.float32).reshape(-1, 4))[0]
         chances = np.eye(mdp.actions)[actions].reshape(draws, len(states), -1).mean(axis=0)

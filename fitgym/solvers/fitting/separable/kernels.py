@@ -253,16 +253,18 @@ def profile_points(table: Floats, limits: Any, codes: Floats, optima: Floats, ri
         )
         for side in range(2):
             sign, reach, near, far = 2.0 * side - 1, math.sqrt(rise / curvature), 0.0, math.inf
+            inside = x
             for attempt in range(24):
                 end = min(max(z + sign * reach, 0.0), 1.0)
                 there = _slice(table, limits, code, x + slope * (end - z), end, rise, 1e-2, work)
-                if there[1] > lowest + 1.1 * rise and abs(there[0] - x) > 0.02:  # The guess may have left the ridge.
-                    again = _slice(table, limits, code, x, end, rise, 1e-4, work)
+                # The guess may have left the ridge, or stopped where the amplitude meets its limit.
+                if (there[1] > lowest + 1.1 * rise or there[2] in limits) and abs(there[0] - inside) > 0.002:
+                    again = _slice(table, limits, code, inside, end, rise, 1e-4, work)
                     there = again if again[1] < there[1] else there
                 reach, share = abs(end - z), math.sqrt(max(there[1] - lowest, 1e-4 * rise) / rise)
                 if abs(share - 1) < 0.03 or (share < 1 and end in (0.0, 1.0)):
                     break
-                near, far = (reach, far) if share < 1 else (near, reach)
+                near, far, inside = (reach, far, there[0]) if share < 1 else (near, reach, inside)
                 # Scale as for a parabola at first; a profile that is no parabola needs bisection.
                 fallback = 4 * near if far == math.inf else (near + far) / 2
                 reach = reach / share if attempt < 3 and near < reach / share < far else fallback
