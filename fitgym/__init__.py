@@ -9,10 +9,11 @@ if TYPE_CHECKING:
     from fitgym import agents, kvfd, networks
     from fitgym.lab.fitting import fit
     from fitgym.lab.images import plot_images
+    from fitgym.lab.readers import read
     from fitgym.lab.regions import compare_regions
 
 __version__ = "0.1.0"
-__all__ = ["agents", "compare_regions", "fit", "kvfd", "networks", "plot_images"]
+__all__ = ["agents", "compare_regions", "fit", "kvfd", "networks", "plot_images", "read"]
 
 for _name, _module, _steps in [
     ("KVFDFit", "kvfd_fit", 300),
@@ -32,6 +33,7 @@ for _name, _module, _steps in [
 _FUNCTION_HOMES = {
     "fit": "fitgym.lab.fitting",
     "compare_regions": "fitgym.lab.regions",
+    "read": "fitgym.lab.readers",
     "plot_images": "fitgym.lab.images",
 }
 

@@ -1,9 +1,7 @@
 import numpy as np
 import pytest
 
-from fitgym import kvfd
-from fitgym.lab.reduction import MAX_POINTS, reduced
-from fitgym.lab.tables import Recording, read_table
+import fitgym
 from fitgym.lab.units import parse_quantity, si_factor
 
 HEADER = "time (s),depth (um),force (nN)"
@@ -12,10 +10,10 @@ CLEAN = f"{HEADER}\n{BODY}"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
-def read(tmp_path, content):
+def read(tmp_path, content, **options):
     path = tmp_path / "curve.csv"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_table(path)
+    return fitgym.read(path, **options)[0]
 
 
 @pytest.mark.parametrize(
@@ -55,14 +53,14 @@ def read(tmp_path, content):
 def test_tables_as_people_save_them(tmp_path, content):
     recording = read(tmp_path, content)
     assert recording.time == pytest.approx([0.5, 1, 1.5])
-    assert recording.depth * 1e6 == pytest.approx([0.25, 0.5, 0.75])
+    assert recording.position * 1e6 == pytest.approx([0.25, 0.5, 0.75])
     assert recording.force * 1e9 == pytest.approx([1.5, 1250.5, 3])
 
 
 def test_stress_and_strain(tmp_path):
     recording = read(tmp_path, "time (min),strain (%),stress (kPa)\n1,2,3\n")
-    assert recording.is_stress_strain
-    assert [*recording.time, *recording.depth, *recording.force] == pytest.approx([60, 0.02, 3000])
+    assert recording.measure == "strain"
+    assert [*recording.time, *recording.position, *recording.force] == pytest.approx([60, 0.02, 3000])
 
 
 @pytest.mark.parametrize(
@@ -76,10 +74,9 @@ def test_stress_and_strain(tmp_path):
         (CLEAN.replace("nN", "V"), "no unit of force"),
         (CLEAN.replace("nN", "MN"), "milli or mega"),
         (f"{HEADER},load (N)\n{BODY}", "could be force"),
-        (CLEAN.replace("1250.5", "NaN"), "line 3 has 'NaN' for force"),
-        (CLEAN.replace("1,0.5", "#N/A,0.5"), "line 3 has '#N/A' for time"),
         (f"{HEADER}\ns,nm,nN\n{BODY}", "another unit"),
-        (CLEAN.replace("1250.5", ""), "line 3 has '' for force"),
+        (CLEAN.replace("1250.5", "high"), "line 3 has 'high' for force"),
+        (f"{HEADER}\n1,2,\n2,3,\n3,4,5\n", "lack a value"),
         (CLEAN.replace("1250.5", "1e999"), "too large"),
         (CLEAN.replace("1.5,0.75", "0.9,0.75"), "line 4 has 0.9 after 1"),
         (CLEAN.replace(".", ","), "line 2 has 6 values"),
@@ -108,11 +105,24 @@ def test_units():
         si_factor("MPA", "stress")
 
 
-def test_reducing_a_long_recording_keeps_its_ramp():
-    probe, theta, times = kvfd.Sphere(5e-6), [1e3, 0.3, 1], np.arange(1, 20_001) / 1000
-    depth = np.minimum(times / 0.2, 1) * 1e-6
-    short = reduced(Recording(times, depth, kvfd.Relaxation(probe, 1e-6, 0.2, times).response(theta), False))
-    assert len(short.time) <= MAX_POINTS
-    assert np.count_nonzero(short.time <= 0.2) > 190
-    refitted = kvfd.Measured(probe, short.time, short.depth).response(theta)
-    assert np.sqrt(np.mean((refitted - short.force) ** 2)) < 1e-3 * short.force.max()
+@pytest.mark.parametrize("missing", ["NaN", "", "#N/A"])
+def test_a_row_with_a_missing_value_is_left_out_and_counted(tmp_path, missing):
+    curve = read(tmp_path, CLEAN.replace("1250.5", missing))
+    assert (curve.time.tolist(), curve.notes) == ([0.5, 1.5], ("rows with a missing value were left out: 1",))
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", " "])
+@pytest.mark.parametrize("top", ["", "a title\n", "t,x,y,z\n"])
+def test_columns_can_be_named_in_place_of_a_header(tmp_path, separator, top):
+    body = "7,9,1.5,2\n8,9,2.5,3\n".replace(",", separator)
+    body = body if separator == "," else body.replace(".", ",")
+    curve = read(tmp_path, top + body, columns="force (nN),-,time (ms),depth (um)")
+    assert [*curve.time * 1e3, *curve.position * 1e6, *curve.force * 1e9] == pytest.approx([1.5, 2.5, 2, 3, 7, 8])
+
+
+def test_deflection_needs_a_calibration(tmp_path):
+    table = "time (s),height (nm),deflection (V)\n1,5,2\n"
+    with pytest.raises(ValueError, match="--sensitivity"):
+        read(tmp_path, table, spring_constant=0.1)
+    curve = read(tmp_path, table, spring_constant=0.1, sensitivity=5e-8)
+    assert (curve.measure, curve.force[0] * 1e9) == ("height", pytest.approx(10))

@@ -7,6 +7,7 @@ from fitgym.kvfd.model import WIDE_PRIOR, Model
 from fitgym.kvfd.paper import PAPER_PRIOR, PAPER_TESTS, paper_test
 from fitgym.kvfd.probes import Cone, FlatPunch, Plate, Probe, Pyramid, Sphere
 from fitgym.kvfd.protocols import Creep, LoadUnload, Measured, Relaxation, Test
+from fitgym.kvfd.zener import zener_modulus
 
 __all__ = [
     "PAPER_PRIOR",
@@ -30,4 +31,5 @@ __all__ = [
     "cramer_rao",
     "paper_test",
     "relaxation_modulus",
+    "zener_modulus",
 ]

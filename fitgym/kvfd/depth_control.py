@@ -25,7 +25,7 @@ class DepthControl:
         self._duration = float(times[-1] - times[0])
         self._force_scale = probe.coefficient * peak**probe.exponent
         times, depth = (times - times[0]) / self._duration, depth / peak
-        rates = _mode_rates(times, spacing=0.4, margin=1e13)
+        rates = mode_rates(times, spacing=0.4, margin=1e13)
         states = hereditary.mode_states(times, depth, probe.exponent, rates)
         series = tabulate(
             lambda alphas: np.array([hereditary.mode_weights(alpha, rates) for alpha in alphas]) @ states[rows].T,
@@ -33,13 +33,10 @@ class DepthControl:
         )
         self._table = self._force_scale * np.vstack([depth[rows] ** probe.exponent, series])
         self._rows = rows
-        self._release: _Ting | _Rings | None = None
-        if not (bonded or isinstance(probe, Plate)) and _retreat(depth).max() > _NEGLIGIBLE_RETREAT:
-            turn = _turning_point(depth)
-            if _withdraws_steadily(times[turn:], depth[turn:]):
-                self._release = _Ting(times, depth, probe.exponent, turn)
-            else:
-                self._release = _Rings(times, depth, probe.exponent, turn)
+        self._release: _Ting | Rings | None = None
+        if not (bonded or isinstance(probe, Plate)) and (release := release_of(times, depth)):
+            turn, steady = release
+            self._release = (_Ting if steady else Rings)(times, depth, probe.exponent, turn)
 
     @property
     def cost(self) -> float:
@@ -61,7 +58,7 @@ class _Ting:
 
     def __init__(self, times: Floats, depth: Floats, exponent: float, turn: int) -> None:
         self.turn = turn
-        rates = _mode_rates(times, spacing=0.45, margin=1e8)
+        rates = mode_rates(times, spacing=0.45, margin=1e8)
         load_states = hereditary.mode_states(times, depth, exponent, rates)
         decays = np.exp(-np.outer(np.diff(times), rates)) + hereditary.TINY
         depth_states = hereditary.mode_states(times, depth, 1.0, rates)
@@ -71,23 +68,40 @@ class _Ting:
         return hereditary.ting_forces(material, *self._history)
 
 
-class _Rings:
+class Rings:
     cost = 300.0
 
-    def __init__(self, times: Floats, depth: Floats, exponent: float, turn: int) -> None:
-        self.turn = turn
-        rates = _mode_rates(times, spacing=1.0, margin=1e3)
-        ages = np.outer(np.diff(times), rates)
-        self._history = (_ring_reach(depth, exponent), rates, np.exp(-ages) + hereditary.TINY, -np.expm1(-ages) / ages)
+    def __init__(self, times: Floats, depth: Floats, exponent: float, turn: int, spacing: float = 1.0) -> None:
+        self.turn, self.rates = turn, mode_rates(times, spacing, margin=1e3)
+        ages = np.outer(np.diff(times), self.rates)
+        self._history = (_ring_reach(depth, exponent), np.exp(-ages) + hereditary.TINY, -np.expm1(-ages) / ages)
 
     def forces(self, material: Floats) -> Floats:
-        return hereditary.ring_forces(material, *self._history)[:, self.turn + 1 :]
+        return self.forces_of_spectrum(material[:, 0].copy(), power_law_weights(material, self.rates))
+
+    def forces_of_spectrum(self, moduli: Floats, weights: Floats) -> Floats:
+        return hereditary.ring_forces(moduli, weights, *self._history)[:, self.turn + 1 :]
 
 
-def _mode_rates(times: Floats, spacing: float, margin: float) -> Floats:
+def power_law_weights(material: Floats, rates: Floats) -> Floats:
+    return np.array([strength * hereditary.mode_weights(alpha, rates) for _, alpha, strength in material.tolist()])
+
+
+def mode_rates(times: Floats, spacing: float, margin: float) -> Floats:
     """Rates that reach `margin` times beyond the slowest and the fastest change in `times`."""
     rates: Floats = np.exp(np.arange(-np.log(min(margin, 1e9)), np.log(margin / np.diff(times).min()), spacing))
     return rates
+
+
+def release_of(times: Floats, depth: Floats, slowest: float = 0.8) -> tuple[int, bool] | None:
+    """If the probe ever retreats: the knot at which it first does, and whether Ting's solution holds from there.
+
+    It does while the retreat keeps the share `slowest` of its top speed.
+    """
+    if _retreat(depth).max() <= _NEGLIGIBLE_RETREAT:
+        return None
+    turn = _turning_point(depth)
+    return turn, _withdraws_steadily(times[turn:], depth[turn:], slowest)
 
 
 def _retreat(depth: Floats) -> Floats:
@@ -100,14 +114,14 @@ def _turning_point(depth: Floats) -> int:
     return int(np.flatnonzero(np.diff(depth[: beyond + 1]) >= 0)[-1]) + 1
 
 
-def _withdraws_steadily(times: Floats, depth: Floats) -> bool:
+def _withdraws_steadily(times: Floats, depth: Floats, slowest: float) -> bool:
     """Whether a retreat never reloads or slows so much that the recovering sample catches the probe up."""
     if (depth - np.minimum.accumulate(depth)).max() > _NEGLIGIBLE_RETREAT:
         return False
     touching = max(2, int(np.count_nonzero(np.minimum.accumulate(depth) > 0)))
     marks = np.linspace(times[0], times[touching - 1], 12)
     drops = -np.diff(np.interp(marks, times, depth))
-    return bool((drops >= 0.8 * np.maximum.accumulate(drops)).all())
+    return bool((drops >= slowest * np.maximum.accumulate(drops)).all())
 
 
 def _ring_reach(depth: Floats, exponent: float) -> Floats:

@@ -175,24 +175,24 @@ def ting_forces(
 
 
 @kernel
-def ring_forces(material: Floats, reach: Floats, rates: Floats, decays: Floats, gains: Floats) -> Floats:
+def ring_forces(moduli: Floats, spectra: Floats, reach: Floats, decays: Floats, gains: Floats) -> Floats:
     """The force (N, knots) under a contact that may shrink and grow again.
 
     By the method of dimensionality reduction the contact is a bed of independent rings, each of which
     can push but not pull. `reach` (knots, rings) is how far the probe would press each ring.
+    Each material is a modulus and a row of the modes' weights.
     """
     knots, rings = reach.shape
-    forces = np.zeros((len(material), knots))
-    for row in range(len(material)):
-        modulus = material[row, 0]
-        weights = material[row, 2] * mode_weights(material[row, 1], rates)
-        states = np.zeros((len(rates), rings))
+    forces = np.zeros((len(moduli), knots))
+    for row in range(len(moduli)):
+        modulus, weights = moduli[row], spectra[row]
+        states = np.zeros((len(weights), rings))
         pressed, moved, held = np.zeros(rings), np.zeros(rings), np.zeros(rings)
         for i in range(1, knots):
             stiffness = modulus
             for ring in range(rings):
                 held[ring] = modulus * pressed[ring]
-            for mode in range(len(rates)):
+            for mode in range(len(weights)):
                 weight, decay, gain = weights[mode], decays[i - 1, mode], gains[max(i - 2, 0), mode]
                 stiffness += weight * gains[i - 1, mode]
                 for ring in range(rings):
@@ -202,4 +202,60 @@ def ring_forces(material: Floats, reach: Floats, rates: Floats, decays: Floats, 
                 moved[ring] = max(reach[i, ring] - pressed[ring], -held[ring] / stiffness)
                 pressed[ring] += moved[ring]
                 forces[row, i] += max(held[ring] + stiffness * moved[ring], 0.0)
+    return forces
+
+
+@kernel
+def _load(depth: float, exponent: float) -> float:
+    return depth if exponent == 1 else depth * math.sqrt(depth) if exponent == 1.5 else depth * depth
+
+
+@kernel
+def quick_states(path: Floats, floor: float, exponent: float, steps: Floats) -> Floats:
+    """`mode_states` of `max(path, floor)`, with its load taken as a parabola between knots.
+
+    `steps` (3, intervals, modes) holds each interval's decay, and its gain for a straight and for a bent load.
+    """
+    states = np.zeros((len(path), steps.shape[2]))
+    for i in range(1, len(path)):
+        start, end = _load(max(path[i - 1], floor), exponent), _load(max(path[i], floor), exponent)
+        bend = 2 * (start + end) - 4 * _load(max((path[i - 1] + path[i]) / 2, floor), exponent)
+        for mode in range(steps.shape[2]):
+            added = (end - start) * steps[1, i - 1, mode] + bend * steps[2, i - 1, mode]
+            states[i, mode] = states[i - 1, mode] * steps[0, i - 1, mode] + added + TINY
+    return states
+
+
+@kernel
+def surface_forces(
+    material: Floats,
+    surfaces: Floats,
+    times: Floats,
+    path: Floats,
+    floor: float,
+    exponent: float,
+    turn: int,
+    rates: Floats,
+    steps: Floats,
+) -> Floats:
+    """Forces (N, knots) when each row's sample begins at its own place on `path`. Ting's solution follows `turn`."""
+    forces, ones = np.zeros((len(material), len(times))), np.ones(len(rates))
+    depth, states = path, steps[0]
+    depth_states = states
+    for row in range(len(material)):
+        if row == 0 or surfaces[row] != surfaces[row - 1]:
+            depth = np.maximum(path - surfaces[row], floor)
+            states = quick_states(path - surfaces[row], floor, exponent, steps)
+            depth_states = quick_states(depth, floor, 1.0, steps) if turn + 1 < len(times) else states
+        weights = material[row, 2] * mode_weights(material[row, 1], rates)
+        for i in range(turn + 1):
+            forces[row, i] = material[row, 0] * _load(depth[i], exponent) + _integral(
+                0.0, weights, ones, depth, states, i
+            )
+        if turn + 1 < len(times):
+            released = ting_forces(
+                material[row : row + 1], times, depth, exponent, turn, rates, steps[0], depth_states, states
+            )
+            for i in range(turn + 1, len(times)):
+                forces[row, i] = released[0, i - turn - 1]
     return forces

@@ -7,6 +7,8 @@ from numpy.polynomial import Chebyshev, Polynomial
 from scipy.special import rgamma
 
 from fitgym.common.arrays import Floats
+from fitgym.common.priors import Prior
+from fitgym.kvfd.material import NAMES
 from fitgym.kvfd.model import Model
 
 POWER_LAW_RATIO = 1e3
@@ -25,36 +27,42 @@ class OpenModel:
 
     model: Model
 
-    def _shares(self, ratio: Floats) -> tuple[Floats, Floats]:
-        """Of the modulus: the spring's and the dashpot's."""
-        bound = self.model.prior.high[2]
-        reach = 1 / bound if bound >= POWER_LAW_RATIO else 0.0
-        return np.maximum(1 - ratio * reach, 0) / (1 + ratio), ratio * (1 + reach) / (1 + ratio)
-
     def response(self, params: Floats) -> Floats:
         """Curves (N, samples) for the prior's parameters (N, 3)."""
         if self.model.searches_theta:
             return self.model.response(params)
         modulus, alpha, ratio = params.T
-        elastic, viscous = self._shares(ratio)
+        elastic, viscous = _shares(self.model.prior, ratio)
         strength = modulus * viscous * self.model.time_scale**alpha
         return self.model.test.solver(np.column_stack([modulus * elastic, alpha, strength]), by_strength=True)
 
     def log_quantities(self, log_first: Floats, alpha: Floats, log_third: Floats, t_ref: float) -> list[Floats]:
-        """The logs of `QUANTITIES`, from the prior's parameters with the first and third as logs."""
-        time = self.model.time_scale
-        inverse_gamma = np.full_like(alpha, _RGAMMA[0])
-        for coefficient in _RGAMMA[1:]:
-            inverse_gamma *= alpha
-            inverse_gamma += coefficient
-        inverse_gamma *= 1 - alpha
-        if self.model.searches_theta:
-            relaxed = np.log1p(np.exp(alpha * (log_third - np.log(t_ref))) * inverse_gamma)
-            return [log_first, np.log(alpha), log_third, log_first + relaxed]
-        bound = self.model.prior.high[2]
-        elastic, viscous = self._shares(np.where(log_third < np.log(bound) - 1e-12, np.exp(log_third), bound))
-        with np.errstate(divide="ignore"):
-            log_elastic = np.log(elastic)
-        relaxed = np.log(elastic + viscous * np.exp(alpha * np.log(time / t_ref)) * inverse_gamma)
-        log_tau = np.log(time) + (np.log(viscous) - log_elastic) / alpha
-        return [log_first + log_elastic, np.log(alpha), log_tau, log_first + relaxed]
+        return log_quantities(self.model.prior, self.model.time_scale, log_first, alpha, log_third, t_ref)
+
+
+def _shares(prior: Prior, ratio: Floats) -> tuple[Floats, Floats]:
+    """Of the modulus: the spring's and the dashpot's."""
+    bound = prior.high[2]
+    reach = 1 / bound if bound >= POWER_LAW_RATIO else 0.0
+    return np.maximum(1 - ratio * reach, 0) / (1 + ratio), ratio * (1 + reach) / (1 + ratio)
+
+
+def log_quantities(
+    prior: Prior, time: float, log_first: Floats, alpha: Floats, log_third: Floats, t_ref: float
+) -> list[Floats]:
+    """The logs of `QUANTITIES`, from the prior's parameters with the first and third as logs. `time` is their scale."""
+    inverse_gamma = np.full_like(alpha, _RGAMMA[0])
+    for coefficient in _RGAMMA[1:]:
+        inverse_gamma *= alpha
+        inverse_gamma += coefficient
+    inverse_gamma *= 1 - alpha
+    if prior.names == NAMES:
+        relaxed = np.log1p(np.exp(alpha * (log_third - np.log(t_ref))) * inverse_gamma)
+        return [log_first, np.log(alpha), log_third, log_first + relaxed]
+    bound = prior.high[2]
+    elastic, viscous = _shares(prior, np.where(log_third < np.log(bound) - 1e-12, np.exp(log_third), bound))
+    with np.errstate(divide="ignore"):
+        log_elastic = np.log(elastic)
+    relaxed = np.log(elastic + viscous * np.exp(alpha * np.log(time / t_ref)) * inverse_gamma)
+    log_tau = np.log(time) + (np.log(viscous) - log_elastic) / alpha
+    return [log_first + log_elastic, np.log(alpha), log_tau, log_first + relaxed]

@@ -11,7 +11,7 @@ from fitgym.solvers.fitting.faults import describe_fault
 from fitgym.solvers.fitting.separable.solver import Optima
 
 STATUSES = ("ok", "tau-unidentified", "poor-fit", "failed")
-_TAU_SPAN = 100.0
+TAU_SPAN = 1000.0
 _SMOOTHEST_NOISE = 0.93  # Residuals with a higher correlation between neighbours are a shape, and no noise.
 _SHAPE_EXCESS = 10.0  # Noise gives about 1, and slow drift a few times that.
 _LEAST_MISFIT = 1e-4  # Of the curve's deviation. No measurement is that good, so below it the cause is rounding.
@@ -25,9 +25,15 @@ class Finding(enum.IntFlag):
     LOOSE_TAU = 16
     WRONG_SHAPE = 32
     UNCONVERGED = 64
+    NO_BASELINE = 128
 
 
 _ADVICE = "rely on alpha and E_ref, not on E0 or tau"
+_POOR_FITS = {
+    Finding.WRONG_SHAPE: "the residuals have a shape that noise does not explain",
+    Finding.UNCONVERGED: "the search did not converge",
+    Finding.NO_BASELINE: "there is no baseline before contact, so the curve may start in contact",
+}
 
 
 def findings(optima: Optima, profile: Floats, log_tau_span: Floats, at_first_bound: NDArray[np.bool_]) -> Ints:
@@ -42,7 +48,7 @@ def findings(optima: Optima, profile: Floats, log_tau_span: Floats, at_first_bou
         + Finding.ALPHA_AT_BOUND * (np.abs(optima.points[:, 1] - 0.5) == 0.5)
         + Finding.NO_LOWER_TAU * (profile[:, 0, 2] == 0)
         + Finding.NO_UPPER_TAU * (profile[:, 1, 2] == 1)
-        + Finding.LOOSE_TAU * ~(log_tau_span <= np.log(_TAU_SPAN))
+        + Finding.LOOSE_TAU * ~(log_tau_span <= np.log(TAU_SPAN))
         + Finding.WRONG_SHAPE * wrong
     )
     return flags
@@ -54,16 +60,15 @@ def describe(flags: int, first_name: str) -> tuple[str, str]:
         return "failed", describe_fault(-flags)
     found = Finding(flags)
     status, notes = "ok", []
-    if found & (Finding.WRONG_SHAPE | Finding.UNCONVERGED):
-        shape = "the residuals have a shape that noise does not explain"
-        status, notes = "poor-fit", [shape if Finding.WRONG_SHAPE in found else "the search did not converge"]
+    if causes := [cause for flag, cause in _POOR_FITS.items() if flag in found]:
+        status, notes = "poor-fit", causes
     elif open_ends := found & (Finding.NO_LOWER_TAU | Finding.NO_UPPER_TAU):
         side = {Finding.NO_LOWER_TAU: "from above only", Finding.NO_UPPER_TAU: "from below only"}.get(
             open_ends, "on neither side"
         )
         status, notes = "tau-unidentified", [f"the curve bounds tau {side}", _ADVICE]
     elif Finding.LOOSE_TAU in found:
-        status, notes = "tau-unidentified", [f"the curve leaves tau open by a factor of over {_TAU_SPAN:g}", _ADVICE]
+        status, notes = "tau-unidentified", [f"the curve leaves tau open by a factor of over {TAU_SPAN:,g}", _ADVICE]
     bounded = [
         name
         for name, flag in ((first_name, Finding.FIRST_AT_BOUND), ("alpha", Finding.ALPHA_AT_BOUND))

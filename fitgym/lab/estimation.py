@@ -10,6 +10,7 @@ from fitgym import kvfd
 from fitgym.common.arrays import Floats
 from fitgym.kvfd.open_model import QUANTITIES, OpenModel
 from fitgym.lab.diagnosis import Finding, findings
+from fitgym.lab.results import VALUES
 from fitgym.solvers.fitting.basis import Basis, squared_norm
 from fitgym.solvers.fitting.faults import find_faults
 from fitgym.solvers.fitting.separable.solver import Optima, Separable, central_interval
@@ -17,8 +18,6 @@ from fitgym.solvers.fitting.separable.solver import Optima, Separable, central_i
 if TYPE_CHECKING:
     from fitgym.agents import DQMP
 
-METHODS = ("bayes", "least-squares", "dqmp", "q-learning")
-VALUES = (*(f"{name}{end}" for name in QUANTITIES for end in ("", "_low", "_high")), "r2")
 COLUMNS = len(VALUES) + 1
 """The last column holds the `Finding` flags, or minus the fault of a curve that was not fitted."""
 _POSTERIORS_AT_ONCE = 128  # Their nodes stay in the processor's cache.

@@ -13,21 +13,13 @@ from fitgym.common.threads import one_blas_thread
 from fitgym.envs.fitting.search import Problem, Steps
 from fitgym.lab.blocks import fit_array, fit_lazily
 from fitgym.lab.diagnosis import as_text
-from fitgym.lab.estimation import METHODS, VALUES, Estimator, basis_of, solver_of
+from fitgym.lab.estimation import Estimator, basis_of, solver_of
 from fitgym.lab.pooling import MAX_RADIUS
+from fitgym.lab.results import FORMAT_VERSION, GLOBAL_WEIGHTS, METHODS, NUMBERS, VALUES, unit_of
 from fitgym.solvers.fitting.faults import check_samples
-from fitgym.solvers.fitting.rewards import GLOBAL_WEIGHT
 
 if TYPE_CHECKING:
     from fitgym.networks.store import NetworkSource
-
-FORMAT_VERSION = 1
-NUMBERS = (*VALUES[:-1], "t_ref", "r2")
-_GLOBAL_WEIGHTS = {"dqmp": GLOBAL_WEIGHT, "q-learning": 0.0}
-
-
-def unit_of(name: str) -> str:
-    return "Pa" if name.startswith("E") else "s" if name.startswith("t") else "1"
 
 
 def fit(
@@ -78,10 +70,10 @@ def fit(
         )
 
     agent = None
-    if method in _GLOBAL_WEIGHTS:
+    if method in GLOBAL_WEIGHTS:
         from fitgym.agents import DQMP  # Importing it loads torch.
 
-        agent = DQMP(Problem(basis_of(model), steps, None, 0.0), _GLOBAL_WEIGHTS[method], networks).learn()
+        agent = DQMP(Problem(basis_of(model), steps, None, 0.0), GLOBAL_WEIGHTS[method], networks).learn()
     estimator = Estimator(model, method, float(t_ref), agent)
     if len(array.shape) == 1:
         columns = fit_array(as_floats("curves", array)[None], estimator, 0)[0]

@@ -1,6 +1,7 @@
 """Units as people write them, converted to SI."""
 
 import re
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -14,6 +15,9 @@ _USUAL_UNITS = {
     "stress": ("Pa", "mPa", "kPa", "MPa", "GPa"),
     "strain": ("dimensionless",),
     "angle": ("rad", "deg"),
+    "voltage": ("V", "mV"),
+    "stiffness": ("N/m", "mN/m", "pN/nm", "nN/nm", "nN/um"),
+    "sensitivity": ("m/V", "nm/V", "um/V"),
 }
 # The micro sign in either case, also as it looks when UTF-8 is read as Windows text.
 _MICRO = re.compile("^(\N{MICRO SIGN}|Âµ|Î¼)", re.IGNORECASE)
@@ -26,6 +30,7 @@ def _registry() -> Any:
     return pint.UnitRegistry()
 
 
+@cache
 def si_factor(unit: str, quantity: str) -> float:
     """What turns a value of `quantity` in `unit` into SI."""
     usual = _USUAL_UNITS[quantity]
@@ -45,6 +50,15 @@ def si_factor(unit: str, quantity: str) -> float:
     raise ValueError(f"{unit!r} is no unit of {quantity}; use one such as {', '.join(usual)}")
 
 
+def quantity_of(unit: str, quantities: tuple[str, ...]) -> str:
+    """Which of `quantities` has this unit, or else the first."""
+    for quantity in quantities:
+        with suppress(ValueError):
+            si_factor(unit, quantity)
+            return quantity
+    return quantities[0]
+
+
 def parse_quantity(text: str, quantity: str) -> float:
     """A number with its unit, such as "150nm", in SI."""
     match = _QUANTITY.fullmatch(text)
@@ -56,6 +70,8 @@ def parse_quantity(text: str, quantity: str) -> float:
             "force": "5nN",
             "stress": "800Pa",
             "strain": "2%",
+            "stiffness": "0.05N/m",
+            "sensitivity": "50nm/V",
         }
         raise ValueError(f"{text!r} must be a number with its unit, such as {examples[quantity]}")
     return float(match[1]) * si_factor(match[2], quantity)

@@ -3,7 +3,7 @@
 import copy
 import hashlib
 import json
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,7 @@ from fitgym.common.storage import Arrays, PathLike, read_archive, write_archive
 from fitgym.networks import modules
 from fitgym.networks.inputs import Scaling, residual_inputs
 from fitgym.networks.recipe import Recipe
+from fitgym.solvers.fitting.basis import Basis
 from fitgym.solvers.fitting.model import CurveModel
 
 FORMAT_VERSION = 1
@@ -41,6 +42,25 @@ class Networks:
         for part, spec in model.spec().items():
             if fingerprint(spec) != fingerprint(self.model_spec.get(part)):
                 raise ValueError(f"these networks were trained for another {part}, and cannot serve {model!r}")
+
+    def lent_to(self, basis: Basis, own_model: CurveModel, params: Floats, noise: float) -> "Networks":
+        """These networks for another test under the same prior, whose curves have the relative `noise` in each code.
+
+        They read such a curve through the linear map that best turns that test's curves at `params` into their own.
+        """
+        self.check_trained_for(own_model)
+        codes = basis.codes(params)
+        sizes = np.linalg.norm(codes, axis=1, keepdims=True)
+        shapes, own = codes / sizes, own_model.response(params) @ self.vectors / sizes
+        gram = shapes.T @ shapes + len(shapes) * noise**2 * np.eye(shapes.shape[1])
+        gain = np.median(np.linalg.norm(own, axis=1))
+        dimensions = np.array([self.scaling.dimensions[0], basis.spare_dimensions / gain**2])
+        return replace(
+            self,
+            model_spec=basis.model.spec(),
+            vectors=basis.vectors @ np.linalg.solve(gram, shapes.T @ own),
+            scaling=replace(self.scaling, dimensions=dimensions),
+        )
 
     def guess(self, codes: Floats, rest: Floats) -> Floats:
         """The DIN's estimates (N, k), in the unit box."""

@@ -1,6 +1,8 @@
 """`fitgym reproduce dqmp`: Figures 5 and 6, Tables II and III, and the statistics of 10,000 curves."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +13,6 @@ from fitgym.common.arrays import Floats, check_count
 from fitgym.common.storage import PathLike, prepare_folder, replacing
 from fitgym.experiments.dqmp_paper import measurements
 from fitgym.experiments.dqmp_paper.measurements import EXAMPLE, METHODS, NOISES, TESTS
-from fitgym.lab.plots import fitted_curve
 
 FILES = ("figure_5.png", "figure_6.png", "table_3.csv", "table_2.csv", "statistics.csv")
 _LABELS = ("E0 (Pa)", "alpha", "tau (s)")
@@ -45,7 +46,7 @@ def _figure_5(rng: np.random.Generator) -> Figure:
                 theta = measurements.theta_of(result)
                 axes.plot(
                     test.times,
-                    fitted_curve(test, result),
+                    _fitted_curve(test, result),
                     linewidth=1,
                     label="{}: {:.0f}, {:.3f}, {:.0f}".format(method, *theta),
                 )
@@ -62,3 +63,11 @@ def _figure_6(images: dict[str, Floats]) -> Figure:
             axes.set(title=method if index == 0 else "", xticks=[], yticks=[])
         figure.colorbar(shown, ax=list(panels), label=_LABELS[index])
     return figure
+
+
+def _fitted_curve(test: kvfd.Test, row: Mapping[Any, Any]) -> Floats:
+    """The curve of one result. E_ref stands in for tau, which may be infinite, or a mean beside the best fits."""
+    modulus, alpha, e_ref, t_ref = (float(row[name]) for name in ("E0", "alpha", "E_ref", "t_ref"))
+    strength = max(e_ref - modulus, 0) * math.gamma(1 - alpha) * t_ref**alpha
+    curve: Floats = test.solver(np.array([[modulus, alpha, strength]]), by_strength=True)[0]
+    return curve

@@ -1,29 +1,24 @@
 """`fitgym fit` on a stack: from the file to NetCDF, TIFFs and a picture."""
 
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tifffile
 import xarray as xr
-from numpy.typing import NDArray
 
 from fitgym import kvfd
 from fitgym.common.arrays import Bools, check_between
 from fitgym.common.cluster import connected
 from fitgym.common.storage import prepare_folder
-from fitgym.lab.batch import COLUMNS, RESULTS, as_text
-from fitgym.lab.diagnosis import STATUSES
-from fitgym.lab.fitting import FORMAT_VERSION, NUMBERS, fit
-from fitgym.lab.images import plot_images
+from fitgym.lab.fitting import fit
+from fitgym.lab.image_files import IMAGE_FILES, all_or_none, write_images
 from fitgym.lab.regions import compare_regions
+from fitgym.lab.results import COLUMNS, FORMAT_VERSION, RESULTS, SETTINGS, as_text
 from fitgym.lab.stacks.protocol import Protocol
 from fitgym.lab.stacks.reading import Stack, open_stack, read_image
 
-_TIFFS = tuple(name for name in NUMBERS if name != "t_ref")
-FILES = (*(f"{name}.tif" for name in (*_TIFFS, "status")), "images.png", "regions.csv", RESULTS, "fits.nc")
+FILES = (SETTINGS, "regions.csv", RESULTS, *IMAGE_FILES)
 MAX_TABLE_ROWS = 100_000
 _CHUNK_SAMPLES = 8_000_000
 
@@ -53,8 +48,7 @@ def fit_stack(
     for given in filter(None, (path, imaging.background, imaging.regions)):
         if given.resolve() in map(Path.resolve, targets):
             raise ValueError(f"the results would replace the input {given}; choose another --out")
-    with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=out) as name:
-        scratch = Path(name)
+    with all_or_none(out, FILES) as scratch:
         with open_stack(path, scratch, imaging.time_axis, imaging.variable) as raw:
             test, stack = protocol.apply(raw, probe)
             background = read_image(imaging.background) if imaging.background else None
@@ -62,16 +56,12 @@ def fit_stack(
             result = _labelled(_fitted(test, stack, imaging, settings), stack, imaging.pixel_size).assign_attrs(
                 file=str(path)
             )
-        _write(scratch, result, imaging.pixel_size)
-        plot_images(result, background).savefig(scratch / "images.png", dpi=110)
+        size = imaging.pixel_size
+        write_images(scratch, result, (size, size) if size else None, background)
+        if result["alpha"].size <= MAX_TABLE_ROWS:
+            _write_table(scratch / RESULTS, result)
         if masks is not None:
             compare_regions(result, *masks).to_csv(scratch / "regions.csv")
-        # fits.nc goes first and comes back last, so its presence vouches for the rest.
-        for target in reversed(targets):
-            target.unlink(missing_ok=True)
-        for target in targets:
-            if (scratch / target.name).exists():
-                (scratch / target.name).replace(target)
     return result
 
 
@@ -108,19 +98,8 @@ def _two_regions(path: Path, stack: Stack) -> tuple[Bools, Bools]:
     return labels == found[0], labels == found[1]
 
 
-def _write(folder: Path, result: xr.Dataset, pixel_size: float | None) -> None:
-    text = {name: result[name].to_numpy() for name in ("status", "message")}
-    packed = {"dtype": "S1", "zlib": True, "complevel": 1}
-    result.to_netcdf(folder / "fits.nc", engine="h5netcdf", encoding=dict.fromkeys(text, packed))
-    scale: dict[str, Any] = {"resolution": (1e-6 / pixel_size,) * 2, "metadata": {"unit": "um"}} if pixel_size else {}
-    images: dict[str, NDArray[Any]] = {name: result[name].to_numpy() for name in _TIFFS}
-    images["status"] = sum((number * (text["status"] == status) for number, status in enumerate(STATUSES)), np.zeros(1))
-    for name, values in images.items():
-        # ImageJ cannot scale an image that holds infinity.
-        finite = np.where(np.abs(values) <= np.finfo(np.float32).max, values, np.nan).astype(np.float32)
-        tifffile.imwrite(folder / f"{name}.tif", finite, imagej=True, **scale)
-    if text["status"].size <= MAX_TABLE_ROWS:
-        table = result.reset_coords(drop=True).to_dataframe(result["alpha"].dims).reset_index(drop=True)
-        table["row"], table["column"] = np.divmod(table.index.to_numpy(), text["status"].shape[1])
-        table = table.assign(file=as_text(result.attrs["file"]), curve=table.index, format_version=FORMAT_VERSION)
-        table[list(COLUMNS)].to_csv(folder / RESULTS, index=False, errors="replace")
+def _write_table(path: Path, result: xr.Dataset) -> None:
+    table = result.reset_coords(drop=True).to_dataframe(result["alpha"].dims).reset_index(drop=True)
+    table["row"], table["column"] = np.divmod(table.index.to_numpy(), result["alpha"].shape[1])
+    table = table.assign(file=as_text(result.attrs["file"]), curve=table.index, format_version=FORMAT_VERSION)
+    table[list(COLUMNS)].to_csv(path, index=False, errors="replace")

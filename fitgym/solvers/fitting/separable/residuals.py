@@ -58,11 +58,21 @@ class Residuals:
     """Between neighbours."""
     fitted: int
     """How many parameters were."""
+    reach: float = np.inf
+    """The most neighbours that are known to move together."""
 
     @classmethod
     def of(cls, samples: int, sums: Floats, fitted: int) -> "Residuals":
         """From `residual_sums`."""
         return cls(samples, sums[0], sums[1] / (sums[0] + 1e-300), fitted)
+
+    @classmethod
+    def of_one(cls, residuals: Floats, fitted: int) -> "Residuals":
+        """Smooth residuals stay correlated for less long than their nearest neighbours suggest."""
+        products = np.correlate(residuals, residuals, "full")[len(residuals) - 1 :] + 1e-300
+        positive = products[: int(np.argmax(np.append(products, 0) <= 0))]
+        reach = 2 * positive.sum() / products[0] - 1  # The integrated autocorrelation.
+        return cls(len(residuals), products[:1], products[1:2] / products[0], fitted, reach)
 
     @property
     def variance(self) -> Floats:
@@ -73,9 +83,8 @@ class Residuals:
         """
         n, seen = self.samples, self.correlation
         true = np.minimum(seen + (self.fitted * (1 + seen) + 2 * seen) / n, 0.999)  # Fitting hides some of it.
-        inflation = np.where(
-            seen > 2 / np.sqrt(n), np.minimum((1 + true) / (1 - true), n / (self.fitted + _LEAST_FREEDOM)), 1
-        )
+        most = max(min(n / (self.fitted + _LEAST_FREEDOM), self.reach), 1)
+        inflation = np.where(seen > 2 / np.sqrt(n), np.minimum((1 + true) / (1 - true), most), 1)
         independent = n / inflation - self.fitted
         # Student's correction for an estimated variance, to second order.
         student = (1 + 1.21 / independent + 1.44 / independent**2) ** 2

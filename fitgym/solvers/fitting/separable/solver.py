@@ -15,7 +15,7 @@ from fitgym.solvers.fitting.separable.residuals import Residuals, project, resid
 Coordinates = tuple[Floats, Floats, Floats]
 """The log of the first parameter, the second parameter, and the log of the third."""
 
-_CHI_SQUARE_95 = 3.841459
+CHI_SQUARE_95 = 3.841459
 _QUIETEST = 1e-11  # The least noise that is assumed, over the curve's size.
 _CORRECTIONS = 3
 _POINTS, _GENERATORS = 127, (1, 31, 44)  # The most even rank-1 lattice of this size, by the P2 criterion.
@@ -113,7 +113,7 @@ class Separable:
     def profile(self, optima: Optima) -> Floats:
         """Points (N, 6, 3) on the edge of the 95% profile-likelihood region; see `kernels.profile_points`."""
         return kernels.profile_points(
-            self._table, self._limits, optima.codes, optima.points, _CHI_SQUARE_95 * optima.variance
+            self._table, self._limits, optima.codes, optima.points, CHI_SQUARE_95 * optima.variance
         )
 
     def posterior(self, optima: Optima, profile: Floats, rows: slice) -> tuple[Coordinates, Floats]:

@@ -1,0 +1,58 @@
+"""A fitted image as NetCDF, float TIFFs and a picture."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+import xarray as xr
+from numpy.typing import ArrayLike, NDArray
+
+from fitgym.lab.diagnosis import STATUSES
+from fitgym.lab.images import plot_images
+from fitgym.lab.results import NUMBERS
+
+_TIFFS = tuple(name for name in NUMBERS if name != "t_ref")
+PICTURE = "images.png"
+IMAGE_FILES = (*(f"{name}.tif" for name in (*_TIFFS, "status")), PICTURE, "fits.nc")
+
+
+@contextmanager
+def all_or_none(folder: Path, names: Sequence[str]) -> Iterator[Path]:
+    """Yield a scratch folder, whose files of these `names` move to `folder` if the block succeeds.
+
+    The last name goes first and comes back last, so its presence vouches for the rest.
+    """
+    folder.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=folder) as scratch:
+        yield Path(scratch)
+        for name in reversed(names):
+            (folder / name).unlink(missing_ok=True)
+        for name in names:
+            if Path(scratch, name).exists():
+                Path(scratch, name).replace(folder / name)
+
+
+def write_images(
+    folder: Path, result: xr.Dataset, pixel_size: tuple[float, float] | None, background: ArrayLike | None = None
+) -> None:
+    """`IMAGE_FILES`. `pixel_size` is in metres, from row to row and from column to column."""
+    packed = {"dtype": "S1", "zlib": True, "complevel": 1}
+    # h5py meets a full disk with errors of its own, some of them only as it closes, so it writes to memory.
+    (folder / "fits.nc").write_bytes(
+        result.to_netcdf(engine="h5netcdf", encoding=dict.fromkeys(["status", "message"], packed))
+    )
+    scale: dict[str, Any] = {}
+    if pixel_size and min(pixel_size) > 0:
+        scale = {"resolution": (1e-6 / pixel_size[1], 1e-6 / pixel_size[0]), "metadata": {"unit": "um"}}
+    images: dict[str, NDArray[Any]] = {name: result[name].to_numpy() for name in _TIFFS}
+    statuses = result["status"].to_numpy()
+    images["status"] = sum((number * (statuses == status) for number, status in enumerate(STATUSES)), np.zeros(1))
+    for name, values in images.items():
+        # ImageJ cannot scale an image that holds infinity.
+        finite = np.where(np.abs(values) <= np.finfo(np.float32).max, values, np.nan).astype(np.float32)
+        tifffile.imwrite(folder / f"{name}.tif", finite, imagej=True, **scale)
+    plot_images(result, background).savefig(folder / PICTURE, dpi=110)

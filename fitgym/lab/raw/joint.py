@@ -1,0 +1,160 @@
+"""The material, the surface and the background of one prepared curve, fitted together."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from fitgym import kvfd
+from fitgym.common.arrays import Bools, Floats
+from fitgym.kvfd.open_model import log_quantities
+from fitgym.kvfd.unknown_surface import UnknownSurface
+from fitgym.lab.raw.preparation import Prepared
+from fitgym.lab.raw.ripple import find_ripple
+from fitgym.solvers.fitting.ridge import Odds, Ridge, Solution, Target
+from fitgym.solvers.fitting.separable.residuals import Residuals
+
+PRIOR = kvfd.WIDE_PRIOR
+ODDS = Odds(1 + 1 / PRIOR.high[2])
+"""A point is `[the dashpot's share of the modulus, alpha, surface]`, and these odds are the prior's `ratio`."""
+_LEAD_IN = 8  # Knots on the way from contact to a table's first sample.
+_QUIETEST = 1e-4  # Of the peak: the error of the model's own arithmetic.
+_FIRST_NOISE = 0.01
+
+
+class Joint:
+    """Points are as `ODDS` says, with the surface as a place on the prepared path."""
+
+    def __init__(self, prepared: Prepared, probe: kvfd.Probe) -> None:
+        self.prepared, self.probe = prepared, probe
+        times, path = prepared.time[: prepared.knots], prepared.path[: prepared.knots]
+        self.path, given = path, prepared.contact_time
+        self.time_scale = float(times[-1] - (self.contact_time(0.0) if given is None else given)) / 10
+        self.peak = float(np.abs(prepared.force).max())
+        self._added = 0
+        if given is not None and times[0] - given > 1e-9 * self.time_scale:
+            self._added, lead = _LEAD_IN, np.arange(_LEAD_IN) / _LEAD_IN
+            times, path = np.append(given + lead * (times[0] - given), times), np.append(lead * path[0], path)
+        elif given is not None:
+            path = np.append(0, path[1:])
+        bonded = prepared.kind in ("relaxation", "creep", "load")
+        self.history = UnknownSurface(probe, times, path, prepared.length, bonded)
+        self.surfaces = (0.0, 0.0) if given is not None else (max(float(path[0]), -3.0), 0.9)
+
+    def contact_time(self, surface: Floats | float) -> Floats:
+        prepared = self.prepared
+        if prepared.contact_time is not None:
+            return np.full_like(surface, prepared.contact_time, dtype=np.float64)
+        path = self.path[: int(self.path.argmax()) + 1]
+        # The last time that the tip was behind each place, so that a pause before the approach does not count.
+        return np.asarray(np.interp(surface, np.minimum.accumulate(path[::-1])[::-1], prepared.time[: len(path)]))
+
+    def placed(self, forces: Floats) -> Floats:
+        """Forces at the history's knots, at the prepared blocks."""
+        if self._added == 0 and self.prepared.knots == len(self.prepared.time):
+            return forces
+        placed = np.zeros((len(forces), len(self.prepared.time)))
+        placed[:, : self.prepared.knots] = forces[:, self._added :]
+        return placed
+
+    def shapes(self, points: Floats) -> Floats:
+        """Forces (N, blocks) at a modulus of 1 Pa."""
+        material = points.copy()
+        material[:, 0] = 1 - points[:, 0]
+        material[:, 2] = points[:, 0] * (self.time_scale / self.history.duration) ** points[:, 1]
+        return self.placed(self.history.forces(material, points[:, 2].copy()))
+
+    def ridge(self, noise: Floats) -> Ridge:
+        low = np.array([ODDS.share(np.log(PRIOR.low[2])), PRIOR.low[1], self.surfaces[0]])
+        high = np.array([1.0, PRIOR.high[1], self.surfaces[1]])
+        return Ridge(self.shapes, Target(self.prepared.force, noise, self.prepared.background), low, high)
+
+    def log_quantities(self, points: Floats, t_ref: float) -> list[Floats]:
+        """For `[log modulus, share, alpha, ...]` (1 + k, N)."""
+        with np.errstate(divide="ignore"):
+            log_ratio = np.log(points[1] / (ODDS.whole - points[1]))
+        return log_quantities(PRIOR, self.time_scale, points[0], points[2], log_ratio, t_ref)
+
+    def follow_background(self, background: Floats) -> None:
+        """Only a real force bends the cantilever, so the tip was further in by the rest."""
+        prepared = self.prepared
+        if prepared.compliance:
+            moved = prepared.path + prepared.compliance / prepared.length * background
+            self.path = self.history.path = moved[: prepared.knots]
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """One model's best curve."""
+
+    ridge: Ridge
+    solution: Solution
+    prepared: Prepared
+
+    @cached_property
+    def curve(self) -> Floats:
+        return np.asarray(self.solution.amplitude * self.ridge.shapes(self.solution.point[None])[0])
+
+    @cached_property
+    def coefficients(self) -> Floats:
+        return self.ridge.target.coefficients(self.curve)
+
+    @cached_property
+    def measured(self) -> Floats:
+        """The force without its background."""
+        return self.prepared.force - self.coefficients @ self.prepared.background
+
+    def r2(self, blocks: Bools) -> float:
+        measured, shares = self.measured[blocks], self.prepared.shares[blocks]
+        variation = shares @ (measured - np.average(measured, weights=shares)) ** 2
+        # Under a constant load, the force has no variance to explain.
+        return float(1 - shares @ (measured - self.curve[blocks]) ** 2 / max(variation, 1e-4 * shares @ measured**2))
+
+
+def best_fits(joint: Joint) -> tuple[Fitted, Fitted]:
+    """The KVFD fit and the pure power law, weighted by the noise that a first fit leaves."""
+    prepared = joint.prepared
+    ridge = joint.ridge(_FIRST_NOISE * joint.peak / np.sqrt(prepared.shares))
+    power_law = ridge.descend(np.array([1.0, 0.25, 0.0]), fixed=1, tolerance=0.5)
+    first = Fitted(ridge, ridge.descend(power_law.point, tolerance=0.2), prepared)
+    if (waves := _ripple(first)) is not None:
+        joint.prepared = prepared = replace(prepared, background=np.vstack([waves, prepared.background]))
+        ridge = joint.ridge(1 / ridge.target.weights)
+        first = Fitted(ridge, ridge.descend(first.solution.point, tolerance=0.02), prepared)
+    for tolerance in (0.1, 1e-3):
+        joint.follow_background(first.coefficients[:-1] @ prepared.background[:-1])  # The last column is drag.
+        ridge = joint.ridge(noise_of(first, joint.peak))
+        first = Fitted(ridge, ridge.descend(first.solution.point, tolerance=tolerance), prepared)
+    best = first.solution
+    power_law = best if best.point[0] == 1 else ridge.descend(power_law.point, fixed=1, tolerance=0.1)
+    return first, Fitted(ridge, power_law, prepared)
+
+
+def _ripple(fitted: Fitted) -> Floats | None:
+    prepared, weights = fitted.prepared, fitted.ridge.target.weights
+    if prepared.height is None:
+        return None
+    tangents = np.vstack([fitted.ridge.tangents(fitted.solution), prepared.background])
+    explained = Target(prepared.force, 1 / weights, tangents).directions
+    white = prepared.noise**2 / prepared.counts + (_QUIETEST * np.abs(prepared.force).max()) ** 2
+    return find_ripple(prepared.height, fitted.measured - fitted.curve, weights, explained, white, prepared.off_contact)
+
+
+def elastic_fit(fitted: Fitted) -> Fitted:
+    ridge = replace(fitted.ridge, low=np.append(0, fitted.ridge.low[1:]))
+    start = np.append(0, fitted.solution.point[1:])
+    return replace(fitted, solution=ridge.descend(start, fixed=2, tolerance=max(0.1, 1e-3 * fitted.solution.misfit)))
+
+
+def noise_of(fitted: Fitted, peak: float) -> Floats:
+    """The white noise that would leave the fit as uncertain as its residuals do, in contact and out of it."""
+    prepared, residuals = fitted.prepared, fitted.measured - fitted.curve
+    white, variances = prepared.noise**2 / prepared.counts + (_QUIETEST * peak) ** 2, np.empty(len(residuals))
+    split = prepared.off_contact if prepared.off_contact.sum() >= 12 else np.zeros(len(residuals), dtype=bool)
+    for blocks, parameters in ((~split, 4), (split, 2)):
+        if blocks.any():
+            shares = prepared.shares[blocks]
+            spread = white[blocks] + np.mean(shares * (residuals[blocks] ** 2 - white[blocks])).clip(0) / shares
+            scaled = residuals[blocks] / np.sqrt(spread)
+            variances[blocks] = spread * Residuals.of_one(scaled, parameters).variance
+    return np.asarray(np.sqrt(np.maximum(variances, (_QUIETEST * peak) ** 2)))

@@ -1,0 +1,58 @@
+"""A picture of one fit."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator
+
+from fitgym.lab.raw.analysis import Analysis
+from fitgym.lab.results import Row
+
+_STYLES = {
+    "KVFD": {"color": "C3", "linewidth": 1.4, "zorder": 4},
+    "power law": {"color": "C0", "linewidth": 1.0, "linestyle": "--"},
+    "elastic": {"color": "C2", "linewidth": 1.0, "linestyle": ":"},
+    "Zener": {"color": "C4", "linewidth": 1.2, "linestyle": "-.", "zorder": 5},
+}
+
+
+def plot_fit(path: Path, row: Row, analysis: Analysis) -> None:
+    """The force without its background, each model's fit and its residuals, against time and against depth."""
+    chosen = next(iter(analysis.fits.values()))
+    prepared, plate = chosen.prepared, analysis.is_plate
+    time = prepared.time - row["contact_time"]
+    shown = (np.arange(len(time)) < prepared.knots) & (analysis.depth > -1.5 * row["max_depth"])
+    views = [(time, shown, "time from contact (s)", "linear")]
+    if prepared.kind == "relaxation":
+        views.append((time, shown & (analysis.depth > 0.02 * row["max_depth"]) & (time > 0), views[0][2], "log"))
+    else:
+        views.append((analysis.depth, shown, "strain" if plate else "depth (m)", "linear"))
+    figure = Figure(figsize=(10, 5.2))
+    margins = {"left": 0.085, "right": 0.985, "bottom": 0.1, "top": 0.88, "hspace": 0.08, "wspace": 0.04}
+    panels = figure.subplots(2, 2, sharex="col", sharey="row", height_ratios=(2.4, 1), gridspec_kw=margins)
+    for (top, bottom), (x, seen, label, scale) in zip(panels.T, views, strict=True):
+        top.plot(x[seen], chosen.measured[seen], ".", color="0.55", markersize=4, label="measured")
+        for name, fit in analysis.fits.items():
+            top.plot(x[seen], fit.curve[seen], label=f"{name}, R² {fit.r2(~prepared.off_contact):.4f}", **_STYLES[name])
+            bottom.plot(x[seen], (fit.measured - fit.curve)[seen], **_STYLES[name])
+        bottom.axhline(0, color="0.7", linewidth=0.6)
+        bottom.set(xlabel=label, xscale=scale)
+        bottom.xaxis.set_minor_locator(NullLocator())
+        bottom.xaxis.set_major_formatter(EngFormatter() if label == "depth (m)" else "{x:g}")
+    reach = 2 * np.abs(chosen.measured - chosen.curve)[shown].max() + 1e-4 * np.abs(chosen.curve).max()
+    panels[1, 0].set_ylim(-reach, reach)  # The elastic fit's residuals would hide the others.
+    for axes, label in zip(panels[:, 0], ("stress (Pa)" if plate else "force (N)", "residual"), strict=True):
+        axes.set_ylabel(label)
+        axes.yaxis.set(major_formatter=EngFormatter(), major_locator=MaxNLocator(4))
+    panels[0, 1].legend(frameon=False, fontsize=9, loc="upper left")
+    pascals = EngFormatter("Pa", places=1)
+    summary = (
+        f"{row['test']}: E({row['t_ref']:.3g} s) = {pascals(row['E_ref'])}, alpha = {row['alpha']:.3f}, {row['status']}"
+    )
+    name = Path(row["file"]).name[-90:].encode(errors="replace").decode()
+    figure.suptitle(f"{name}, curve {row['curve']}\n{summary}", parse_math=False, fontsize=11)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # A file's name may be in any script.
+        figure.savefig(path, format="png", dpi=100, pil_kwargs={"compress_level": 3})

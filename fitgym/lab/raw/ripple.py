@@ -1,0 +1,72 @@
+"""Light from the sample interferes with that from the cantilever, and adds a sine of the height to the force."""
+
+import numpy as np
+
+from fitgym.common.arrays import Bools, Floats
+
+_MOST_TRIALS = 500
+_SHORTEST_PERIOD = 0.08  # Of the depth. A shorter ripple averages out.
+_MOST_LEFT = 0.3  # Of the misfit beyond white noise. A wrong model leaves smooth residuals too, but no clean sine.
+_CERTAIN = 0.85
+_SIGNIFICANT = 30.0  # In chi-square.
+
+
+def find_ripple(
+    height: Floats, residuals: Floats, weights: Floats, explained: Floats, white: Floats, off_contact: Bools
+) -> Floats | None:
+    """Forces (3, blocks) for a sine's size, phase and period, if one explains `residuals`, also out of contact.
+
+    `height` is in units of the depth. A fit has already taken up the orthonormal rows `explained`, which are
+    weighted as the blocks are. `white` is each block's variance from white noise.
+    """
+    scale = float(weights.mean())  # Keeps the scan, which is in single precision, in range.
+    residuals, weights, white = residuals * scale, weights / scale, white * scale**2
+    left = residuals * weights
+    left -= left @ explained.T @ explained
+    noise = white * weights**2
+    excess = left @ left - noise.sum()
+    if off_contact.sum() < 8 or excess < _SIGNIFICANT * noise.mean():
+        return None
+    offset, reach = height - height[off_contact].mean(), np.ptp(height)
+    widths = np.abs(np.gradient(height))
+    widths[1:] = np.minimum(widths[1:], np.abs(np.diff(height)))  # Blocks that are apart are no wider for it.
+    widths[:-1] = np.minimum(widths[:-1], np.abs(np.diff(height)))
+    spacing = max(0.2, reach / _SHORTEST_PERIOD / _MOST_TRIALS)
+    trials = np.arange(0.8, reach / _SHORTEST_PERIOD, spacing)
+    for refinement in (1.0, 0.2):
+        waves = _waves(2 * np.pi / reach * trials, offset, widths)
+        weighted = waves * weights.astype(np.float32)
+        taken = weighted @ explained.T.astype(np.float32)
+        (a, b), (_, c) = [
+            [np.vecdot(weighted[i], weighted[j]) - np.vecdot(taken[i], taken[j]) for j in (0, 1)] for i in (0, 1)
+        ]
+        a, c = (each + 1e-4 * float(weights @ weights) for each in (a, c))
+        pulls = weighted @ left.astype(np.float32)
+        sizes = np.array([c * pulls[0] - b * pulls[1], a * pulls[1] - b * pulls[0]]) / (a * c - b * b)
+        gains = (sizes * pulls).sum(axis=0)
+        best = int(gains.argmax())
+        if gains[best] < (1 - _MOST_LEFT) * excess * (0.7 if refinement == 1 else 1):
+            return None
+        trials = trials[best] + spacing * np.linspace(-1, 1, 11)
+    (sine, cosine), (first, second) = waves[:, best], sizes[:, best]
+    ripple, shifted = first * sine + second * cosine, first * cosine - second * sine
+    # A short baseline cannot show it, so then the sine must explain nearly everything, over several periods.
+    certain = gains[best] > _CERTAIN * excess and trials[5] > 2.5 and np.ptp(offset[off_contact]) < 0.5 * reach
+    seen = certain or _is_seen(*(each[off_contact] for each in (offset, weights, residuals, ripple, noise)))
+    return np.array([ripple, shifted, shifted * offset / reach]) / scale if seen else None
+
+
+def _is_seen(offset: Floats, weights: Floats, residuals: Floats, ripple: Floats, noise: Floats) -> bool:
+    """Whether these blocks alone show the ripple, at about its size, beside a straight line."""
+    line = np.linalg.qr(np.column_stack([weights, weights * offset]))[0]
+    residuals, ripple = (each * weights - line @ (each * weights @ line) for each in (residuals, ripple))
+    size = residuals @ ripple / (ripple @ ripple + 1e-300)
+    gain = size * (residuals @ ripple)
+    return bool(0.5 < size < 2 and gain > max(0.5 * (residuals @ residuals - noise.sum()), 8 * noise.mean()))
+
+
+def _waves(wavenumbers: Floats, offset: Floats, widths: Floats) -> Floats:
+    """The means (2, wavenumbers, blocks) of the sine and the cosine over each block."""
+    rates = wavenumbers.astype(np.float32)[:, None]
+    phases, halves = rates * offset.astype(np.float32), rates * (widths / 2 + 1e-9).astype(np.float32)
+    return np.asarray(np.array([np.sin(phases), np.cos(phases)]) * (np.sin(halves) / halves))

@@ -1,0 +1,139 @@
+"""What every reader gives: raw curves in SI units, and their places in a map."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from fitgym.common.arrays import Floats, Ints, check_between
+from fitgym.kvfd.probes import Probe
+
+MAX_BYTES = 200_000_000
+MAX_GRID = 4096
+Measure = Literal["height", "tip", "depth", "strain"]
+
+
+@dataclass(frozen=True)
+class Curve:
+    """One measurement, with its baseline and before any contact point is known.
+
+    Attributes:
+        time: In seconds.
+        position: How far the probe has moved toward the sample, in metres, or the strain.
+        force: In newtons, or the stress in Pa.
+        measure: What `position` is: the "height" of the cantilever's base, the position of its "tip",
+            a "depth" that may count from the surface, or a "strain".
+        spring_constant: In N/m. The tip is behind the base by `force / spring_constant`.
+        segments: The kind ("extend", "pause", "retract", "modulation") and first sample of each segment, if known.
+        probe: As the file names it.
+        notes: What was left out in reading.
+    """
+
+    time: Floats
+    position: Floats
+    force: Floats
+    measure: Measure = "depth"
+    spring_constant: float | None = None
+    segments: tuple[tuple[str, int], ...] = ()
+    probe: Probe | None = None
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Place:
+    """A curve's pixel. Rows count up the slow axis and columns along the fast one, both from 0."""
+
+    row: int
+    column: int
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.row < MAX_GRID and 0 <= self.column < MAX_GRID):
+            raise ValueError(f"row {self.row}, column {self.column} is outside the limit of {MAX_GRID:,} pixels a side")
+
+
+@dataclass(frozen=True)
+class Grid:
+    shape: tuple[int, int]
+    pixel_size: tuple[float, float]
+    """In metres, from row to row and from column to column."""
+
+
+@dataclass(frozen=True)
+class Recording:
+    """The curves of one file. Each is read when it is indexed, and a damaged one raises ValueError then."""
+
+    count: int
+    load: Callable[[int], Curve]
+    place: Callable[[int], Place | None] = lambda _: None
+    grid: Grid | None = None
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, index: int) -> Curve:
+        index = range(self.count)[index]
+        with reading():
+            return self.load(index)
+
+    def __iter__(self) -> Iterator[Curve]:
+        return map(self.__getitem__, range(self.count))
+
+
+@contextmanager
+def reading() -> Iterator[None]:
+    """Parsers meet a damaged file with errors of every kind; users get one."""
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except (ValueError, FileNotFoundError, PermissionError):
+        raise
+    except Exception as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error) or type(error).__name__
+        raise ValueError(f"the file is damaged or incomplete: {cause[:200]}") from error
+
+
+def check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise ValueError(f"the data are past the limit of {MAX_BYTES // 10**6} MB, unpacked")
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A cantilever's spring constant in N/m, and its deflection in metres for each volt."""
+
+    spring_constant: float | None = None
+    sensitivity: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in (("spring constant", self.spring_constant), ("sensitivity", self.sensitivity)):
+            if value is not None:
+                check_between(f"the {name}", value, 0)
+
+    @classmethod
+    def stated(cls, spring_constant: str | None, sensitivity: str | None = None) -> "Calibration":
+        """From a file's header, where zero or NaN stands for a step that was never done."""
+        values = [float((text or "0").replace(",", ".")) for text in (spring_constant, sensitivity)]
+        return cls(*(value if 0 < value < np.inf else None for value in values))
+
+    def force(self, signal: Floats, quantity: str, stated: "Calibration") -> tuple[Floats, float | None]:
+        """The force and the spring constant. `signal` is a "voltage", "length" or "force" under `stated` values."""
+        spring, sensitivity = self.spring_constant or stated.spring_constant, self.sensitivity or stated.sensitivity
+        if quantity == "voltage":
+            if sensitivity is None:
+                raise ValueError("the deflection is in volts and not calibrated; give --sensitivity, such as 50nm/V")
+            signal = signal * sensitivity
+        elif self.sensitivity is not None:
+            if stated.sensitivity is None:
+                raise ValueError("--sensitivity cannot be applied: the file does not say which one it was saved with")
+            signal = signal * (self.sensitivity / stated.sensitivity)
+        if quantity == "force":
+            return signal * (spring / stated.spring_constant if spring and stated.spring_constant else 1), spring
+        if spring is None:
+            raise ValueError("the curve is not calibrated: it has no spring constant; give --spring-constant")
+        return signal * spring, spring
+
+
+def segment_starts(kinds: list[str], sizes: Ints | list[int]) -> tuple[tuple[str, int], ...]:
+    return tuple(zip(kinds, np.cumsum([0, *sizes[:-1]]).tolist(), strict=True))

@@ -1,0 +1,36 @@
+"""The text files of Optics11's Piuma, Chiaro and Pavone: settings, and then a table."""
+
+import re
+from dataclasses import replace
+
+from fitgym.kvfd.probes import Sphere
+from fitgym.lab.readers.curves import Calibration, Curve, Place, Recording
+from fitgym.lab.readers.tables import parse_table
+from fitgym.lab.units import si_factor
+
+_TABLE = re.compile(r"^Time \(\w+\)\W+Load \(.*\bPiezo \(", re.MULTILINE | re.IGNORECASE)
+
+
+def is_optics11(text: str) -> bool:
+    return bool(_TABLE.search(text[:100_000]))
+
+
+def read_optics11(text: str, calibration: Calibration) -> Recording:
+    settings = _TABLE.split(text, maxsplit=1)[0]
+
+    def setting(name: str) -> list[str]:
+        found = re.search(rf"(?:^|\t){name}[\s:;]+([-+\d.,eE]+)", settings, re.MULTILINE | re.IGNORECASE)
+        return [text.replace(",", ".") for text in found.groups()] if found else []
+
+    def load(_: int) -> Curve:
+        stated = Calibration.stated(next(iter(setting(r"k \(N/m\)")), None))
+        # The column of indentation is zero until the instrument's own guess of contact.
+        curve = parse_table(text.splitlines(), None, calibration, stated, ignored=("depth",))
+        radius = setting(r"Tip radius \((\S+)\)")
+        if radius and float(radius[1]) > 0:
+            return replace(curve, probe=Sphere(float(radius[1]) * si_factor(radius[0], "length")))
+        return curve
+
+    row, column = setting(r"Y \(#\)"), setting(r"X \(#\)")
+    place = Place(int(row[0]) - 1, int(column[0]) - 1) if row and column and "0" not in row + column else None
+    return Recording(1, load, lambda _: place)
