@@ -7,16 +7,19 @@ import gymnasium
 
 if TYPE_CHECKING:
     from fitgym import agents, kvfd, networks
+    from fitgym.common.errors import FitWarning
+    from fitgym.lab.curve_fitting import curve_fit
     from fitgym.lab.fitting import fit
     from fitgym.lab.images import plot_images
     from fitgym.lab.readers import read
     from fitgym.lab.regions import compare_regions
 
 __version__ = "0.1.0"
-__all__ = ["agents", "compare_regions", "fit", "kvfd", "networks", "plot_images", "read"]
+__all__ = ["FitWarning", "agents", "compare_regions", "curve_fit", "fit", "kvfd", "networks", "plot_images", "read"]
 
 for _name, _module, _steps in [
     ("KVFDFit", "kvfd_fit", 300),
+    ("CurveFit", "curve_fit", 300),
     ("GridWorld", "grid_world", 1000),
     ("CartPoleTrack", "cart_pole", 500),
 ]:
@@ -30,9 +33,11 @@ for _name, _module, _steps in [
         disable_env_checker=True,
     )
 
-_FUNCTION_HOMES = {
+_HOMES = {
     "fit": "fitgym.lab.fitting",
     "compare_regions": "fitgym.lab.regions",
+    "curve_fit": "fitgym.lab.curve_fitting",
+    "FitWarning": "fitgym.common.errors",
     "read": "fitgym.lab.readers",
     "plot_images": "fitgym.lab.images",
 }
@@ -40,8 +45,8 @@ _FUNCTION_HOMES = {
 
 def __getattr__(name: str) -> Any:
     # torch and numba take a second to import, so public names load on first use.
-    if name in _FUNCTION_HOMES:
-        return getattr(import_module(_FUNCTION_HOMES[name]), name)
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
     if name in __all__:
         return import_module(f"fitgym.{name}")
     raise AttributeError(f"module 'fitgym' has no attribute {name!r}")

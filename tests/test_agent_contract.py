@@ -25,6 +25,7 @@ ENVS = [
     ("FrozenLake-v1", {}),
 ]
 PAIRS = [(kind, *env) for kind in (AQP, QLearning) for env in ENVS] + [(DQMP, *env) for env in ENVS[:2]]
+PAIRS += [(kind, "CurveFit-v0", {}) for kind in (DQMP, AQP, QLearning, PPO, A2C, DQN)]
 PAIRS += [(kind, *env) for kind in (PPO, A2C, DQN) for env in (ENVS[0], ENVS[2], ENVS[5], ENVS[7])]
 
 

@@ -46,7 +46,7 @@ def __getattr__(name: str) -> Any:
 def load(path: PathLike, **functions: Any) -> Agent:
     """The agent that `save` wrote to `path`, of whichever kind.
 
-    A file holds no code, so pass again any `env`, `features` or `discretiser` that was your own function.
+    A file holds no code, so pass again any `env`, `function`, `features` or `discretiser` that was your own.
     """
     name = read_agent(path)[0]["agent"]
     if name not in _AGENTS:

@@ -8,7 +8,9 @@ import typer
 
 Out = Annotated[Path, typer.Option(help="The folder for the results.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results in the folder.")]
-Env = Annotated[str, typer.Argument(help="KVFDFit-v0, GridWorld-v0, CartPoleTrack-v0 or any Gymnasium id.")]
+Env = Annotated[
+    str, typer.Argument(help="KVFDFit-v0, CurveFit-v0, GridWorld-v0, CartPoleTrack-v0 or any Gymnasium id.")
+]
 EnvSettings = Annotated[list[str] | None, typer.Option("--env-setting", "-e", help="NAME=VALUE, such as size=20.")]
 AgentSettings = Annotated[
     list[str] | None, typer.Option("--agent-setting", "-a", help="NAME=VALUE, such as gamma=0.95.")

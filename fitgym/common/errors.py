@@ -1,8 +1,8 @@
-"""Errors that the command reports without a traceback, besides ValueError and OSError."""
+"""fitgym's own errors and warnings. All else is ValueError or OSError."""
 
 
 class SolveError(RuntimeError):
-    """A program has no trustworthy solution. `status` is "infeasible", "unbounded", "inaccurate" or "timed-out"."""
+    """No trustworthy solution. `status` is "infeasible", "unbounded", "inaccurate", "timed-out" or "unconverged"."""
 
     def __init__(self, status: str, detail: str = "") -> None:
         super().__init__(status, detail)
@@ -10,3 +10,7 @@ class SolveError(RuntimeError):
 
     def __str__(self) -> str:
         return f"the solve ended {': '.join(filter(None, self.args))}"
+
+
+class FitWarning(UserWarning):
+    """Some results are NaN or infinite, and the message says why."""

@@ -1,21 +1,22 @@
-"""`KVFDFit-v0`."""
+"""`KVFDFit-v0`: `CurveFit-v0` with the KVFD model."""
 
-from typing import Any
-
-from gymnasium.vector import AutoresetMode
 from numpy.typing import ArrayLike
 
 from fitgym import kvfd
-from fitgym.common.arrays import check_count
-from fitgym.envs.fitting.curves import Noise
-from fitgym.envs.fitting.episodes import FitEpisodes
-from fitgym.envs.fitting.search import Steps
-from fitgym.envs.shells import MAX_ENVS, BatchEnv, SingleEnv, check_settings
+from fitgym.envs.curve_fit import CurveFitEnv, CurveFitVectorEnv
 from fitgym.kvfd.paper import as_test
-from fitgym.networks.store import NetworkSource
 
 
-class KVFDFitEnv(SingleEnv[FitEpisodes]):
+def _kvfd_model(
+    curve: ArrayLike | None, /, test: kvfd.Test | str = "relaxation", prior: kvfd.Prior | None = None
+) -> tuple[kvfd.Model, None]:
+    if prior is None:
+        from_paper = as_test(test) in map(kvfd.paper_test, kvfd.PAPER_TESTS)
+        prior = kvfd.PAPER_PRIOR if curve is None or from_paper else kvfd.WIDE_PRIOR
+    return kvfd.Model(test, prior), None
+
+
+class KVFDFitEnv(CurveFitEnv):
     """Find the viscoelastic parameters `[E0, alpha, tau]` behind a noisy curve.
 
     ## Actions
@@ -58,52 +59,10 @@ class KVFDFitEnv(SingleEnv[FitEpisodes]):
     `reset(options=...)` takes `start`, `curve` and `true_theta` for one episode.
     """
 
-    def __init__(self, test: kvfd.Test | str = "relaxation", render_mode: str | None = None, **settings: Any) -> None:
-        check_settings("KVFDFit-v0", settings, _episodes, ["test"])
-        super().__init__(_episodes(test, 1, **settings), render_mode)
+    make_model = _kvfd_model
 
 
-class KVFDFitVectorEnv(BatchEnv[FitEpisodes]):
+class KVFDFitVectorEnv(CurveFitVectorEnv):
     """Many `KVFDFitEnv`s, stepped as arrays."""
 
-    def __init__(
-        self,
-        num_envs: int = 1,
-        test: kvfd.Test | str = "relaxation",
-        render_mode: str | None = None,
-        max_episode_steps: int = 300,
-        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
-        **settings: Any,
-    ) -> None:
-        check_count("num_envs", num_envs, 1, MAX_ENVS)
-        check_settings("KVFDFit-v0", settings, _episodes, ["test"])
-        super().__init__(_episodes(test, num_envs, **settings), render_mode, max_episode_steps, autoreset_mode)
-
-
-def _episodes(
-    test: kvfd.Test | str,
-    count: int,
-    /,
-    *,
-    prior: kvfd.Prior | None = None,
-    noise: str = "gaussian",
-    noise_level: float | None = None,
-    reward: str = "drn",
-    steps: Steps = "percent",
-    start: ArrayLike = "random",
-    curve: ArrayLike | None = None,
-    networks: NetworkSource = None,
-) -> FitEpisodes:
-    if prior is None:
-        from_paper = as_test(test) in map(kvfd.paper_test, kvfd.PAPER_TESTS)
-        prior = kvfd.PAPER_PRIOR if curve is None or from_paper else kvfd.WIDE_PRIOR
-    return FitEpisodes(
-        kvfd.Model(test, prior),
-        count,
-        noise=Noise(noise, noise_level),
-        reward=reward,
-        steps=steps,
-        start=start,
-        curve=curve,
-        networks=networks,
-    )
+    single = KVFDFitEnv

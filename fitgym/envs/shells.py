@@ -90,10 +90,14 @@ class SingleEnv(gym.Env[Observation, Any], Generic[Batch]):
         return self.episodes.render(0) if self.render_mode else None
 
 
+def keywords_of(taker: Callable[..., Any]) -> list[str]:
+    parameters = inspect.signature(taker).parameters.values()
+    return [parameter.name for parameter in parameters if parameter.kind is not parameter.POSITIONAL_ONLY]
+
+
 def check_settings(owner: str, settings: Info, taker: Callable[..., Any], others: Sequence[str] = ()) -> None:
     """Require `settings` to be keywords of `taker`, and list the valid ones if not."""
-    parameters = inspect.signature(taker).parameters.values()
-    known = [*others, *(parameter.name for parameter in parameters if parameter.kind is not parameter.POSITIONAL_ONLY)]
+    known = [*others, *keywords_of(taker)]
     for name in sorted(settings.keys() - set(known)):
         raise TypeError(f"{owner} has no setting {name!r}; it takes {', '.join(known)}")
 

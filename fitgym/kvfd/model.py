@@ -23,6 +23,8 @@ class Model:
     `modulus = E0 (1 + ratio)` at t = `time_scale`, a tenth of the test's length.
     """
 
+    code_limit, one_signed = 16, True
+
     def __init__(self, test: Test | str, prior: Prior) -> None:
         self.test = as_test(test)
         self.prior = _ordered(prior)

@@ -1,17 +1,14 @@
 """Running an estimator over arrays of any size: in threads and bounded memory, or lazily with Dask."""
 
-import os
 import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fitgym.common.arrays import Floats, as_floats
-from fitgym.common.progress import progress_bar
-from fitgym.common.threads import one_blas_thread
+from fitgym.common.threads import in_threads
 from fitgym.lab.estimation import COLUMNS, Estimator, solver_of
 from fitgym.lab.pooling import pooled
 
@@ -44,17 +41,11 @@ def fit_array(curves: Any, estimator: Estimator, radius: int, threads: int | Non
         results[outer][rows] = estimator(block.reshape(-1, block.shape[-1])).reshape(*block.shape[:-1], COLUMNS)
 
     bands = list(_bands(curves.shape, estimator, radius))
-    if len(bands) <= 1 or threads == 1:
+    if threads == 1:  # As in a Dask worker, which shows its own progress.
         for band in bands:
             fit_band(band)
-        return results
-    with (
-        one_blas_thread(),
-        ThreadPoolExecutor(threads or os.cpu_count()) as pool,
-        progress_bar("Fitting curves", len(bands), delay=2.0) as advance,
-    ):
-        for _ in pool.map(fit_band, bands):
-            advance(1)
+    else:
+        in_threads(fit_band, bands, threads)
     return results
 
 

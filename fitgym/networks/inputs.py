@@ -24,7 +24,7 @@ class Scaling:
 
     @classmethod
     def of(cls, clean_codes: Floats, samples: int, spare_dimensions: int) -> "Scaling":
-        sizes = np.sqrt(squared_norm(clean_codes))
+        sizes = np.sqrt(squared_norm(clean_codes) + 1e-250)
         shapes = clean_codes / sizes[:, None]
         log_size_range = np.log([sizes.min(), sizes.max()])
         return cls(
@@ -32,9 +32,9 @@ class Scaling:
         )
 
     def curve_inputs(self, codes: Floats, rest: Floats) -> torch.Tensor:
-        """Inputs (N, CODE_SIZE + CONTEXT_SIZE): each curve's shape, then its size and its noise level."""
+        """Inputs (N, code + CONTEXT_SIZE): each curve's shape, then its size and its noise level."""
         samples, spare = self.dimensions
-        sizes = np.sqrt(squared_norm(codes))[:, None]
+        sizes = np.sqrt(squared_norm(codes) + 1e-250)[:, None]
         # Cleaner curves than any in training are read as the cleanest of those.
         level = np.maximum(np.sqrt(rest[:, None] * samples / spare) / sizes, NOISE_RANGE[0])
         # Wiener's weights fade out the directions that hold more noise than signal.
@@ -42,13 +42,13 @@ class Scaling:
         low, high = self.log_size_range
         return _tensor(
             np.arcsinh((codes / sizes - self.shape_mean) * weights),
-            np.clip((np.log(sizes) - low) / (high - low) * 6 - 3, -4, 4),
+            np.clip((np.log(sizes) - low) / (high - low + 1e-12) * 6 - 3, -4, 4),
             np.log(level) / 4 + 1,
         )
 
 
 def residual_inputs(residuals: Floats, rest: Floats, energy: Floats) -> torch.Tensor:
-    """Inputs (N, CODE_SIZE + CONTEXT_SIZE): each residual's shape, then its relative size and its noise."""
+    """Inputs (N, code + CONTEXT_SIZE): each residual's shape, then its relative size and its noise."""
     misfit = (squared_norm(residuals) + rest + 1e-24 * energy)[:, None]
     return _tensor(
         np.arcsinh(30 * residuals / np.sqrt(misfit)) / 2, np.log(misfit / energy[:, None]) / 8, rest[:, None] / misfit

@@ -17,6 +17,7 @@ from fitgym.solvers.fitting.rewards import closeness, curve_score, global_reward
 
 _PRINTED_WEIGHTS = (0.09, 0.9, 0.01)  # Equation 7's, for E0, alpha and tau.
 _ADVANTAGE_WEIGHT = 0.005
+_MOST_MOVES = 8
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Objective:
     def evaluate(self, batch: Samples, inputs: torch.Tensor, rng: np.random.Generator) -> dict[str, torch.Tensor]:
         """Both losses on `batch`, and the figures that describe how good the networks are."""
         guesses, truth = self.modules["din"](inputs), _tensor(batch.truth)
-        predicted, true = self._rewards(batch, inputs, self._states(guesses.detach().numpy(), rng))
+        predicted, true = self._rewards(batch, inputs, self._states(guesses.detach().numpy(), rng), rng)
         squared_error = ((guesses - truth) ** 2).mean()
         best = (predicted.argmax(dim=1) == true.argmax(dim=1)).float()
         printed = self.recipe.din_loss == "printed"
@@ -52,11 +53,16 @@ class Objective:
         states[1::2] = np.clip(near + distances * rng.standard_normal(near.shape), 0, 1)
         return states
 
-    def _rewards(self, batch: Samples, inputs: torch.Tensor, states: Floats) -> tuple[torch.Tensor, torch.Tensor]:
-        """The predicted and the true reward (N, 2**k) of each 1% move from `states`."""
+    def _rewards(
+        self, batch: Samples, inputs: torch.Tensor, states: Floats, rng: np.random.Generator
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """The predicted and the true reward (N, moves) of 1% moves from `states`."""
         prior = self.basis.model.prior
         params = prior.from_unit(states)
-        moved = percent_move(prior, params[:, None], sign_patterns(len(prior)))
+        signs = sign_patterns(len(prior))
+        if self.recipe.drn_form == "belief" and len(signs) > _MOST_MOVES:  # Such a DRN scores any move alike.
+            signs = signs[rng.choice(len(signs), _MOST_MOVES, replace=False)]
+        moved = percent_move(prior, params[:, None], signs)
         points = prior.to_unit(moved)
         hidden = closeness(points - batch.truth[:, None])
         if self.recipe.drn_form == "belief":

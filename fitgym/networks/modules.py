@@ -5,7 +5,6 @@ from torch import nn
 
 from fitgym.networks.inputs import CONTEXT_SIZE
 from fitgym.networks.recipe import Recipe
-from fitgym.solvers.fitting.basis import CODE_SIZE
 
 PATCHES = 2
 
@@ -13,9 +12,9 @@ PATCHES = 2
 class PatchLSTM(nn.Module):
     """LSTM layers over patches of a curve's code, a rectifier, and a sigmoid output layer."""
 
-    def __init__(self, layers: int, width: int, outputs: int) -> None:
+    def __init__(self, layers: int, width: int, code_size: int, outputs: int) -> None:
         super().__init__()
-        self.lstm = nn.LSTM(CODE_SIZE // PATCHES + CONTEXT_SIZE, width, layers, dtype=torch.float32)
+        self.lstm = nn.LSTM(code_size // PATCHES + CONTEXT_SIZE, width, layers, dtype=torch.float32)
         self.head = nn.Sequential(
             nn.Linear(PATCHES * width, width, dtype=torch.float32),
             nn.ReLU(),
@@ -28,7 +27,7 @@ class PatchLSTM(nn.Module):
                 nn.init.normal_(weights, std=2 / weights.shape[1] ** 0.5)
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        code, context = inputs[:, :CODE_SIZE], inputs[:, CODE_SIZE:]
+        code, context = inputs[:, :-CONTEXT_SIZE], inputs[:, -CONTEXT_SIZE:]
         # Patches are interleaved, so that each holds one of the strongest directions.
         patches = code.reshape(len(inputs), -1, PATCHES).permute(2, 0, 1)
         states, _ = self.lstm(torch.cat([patches, context.expand(PATCHES, -1, -1)], dim=2))
@@ -36,7 +35,7 @@ class PatchLSTM(nn.Module):
         return outputs
 
 
-def build(recipe: Recipe, k: int) -> nn.ModuleDict:
+def build(recipe: Recipe, k: int, code_size: int) -> nn.ModuleDict:
     """Untrained networks for k parameters, seeded without touching torch's global generator.
 
     The DIN gives a point in the unit box. The DRN gives a point and a spread around it, from which
@@ -45,4 +44,6 @@ def build(recipe: Recipe, k: int) -> nn.ModuleDict:
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(recipe.seed)
         rewards = 2**k if recipe.drn_form == "printed" else k + 1
-        return nn.ModuleDict({"din": PatchLSTM(2, recipe.width, k), "drn": PatchLSTM(3, recipe.width, rewards)})
+        return nn.ModuleDict(
+            {"din": PatchLSTM(2, recipe.width, code_size, k), "drn": PatchLSTM(3, recipe.width, code_size, rewards)}
+        )

@@ -7,7 +7,7 @@ import numpy as np
 
 from fitgym.common.arrays import Floats, Ints
 from fitgym.networks.inputs import NOISE_RANGE
-from fitgym.solvers.fitting.basis import CODE_SIZE, Basis, squared_norm
+from fitgym.solvers.fitting.basis import Basis, squared_norm
 
 _WORK_LIMIT = 1.5e10  # In units of a model's cost: about fifteen seconds.
 _SPLIT = (0.8, 0.1, 0.1)
@@ -35,7 +35,7 @@ def simulate(basis: Basis, count: int, rng: np.random.Generator, advance: Callab
     """
     model = basis.model
     distinct = int(min(count, max(2000, _WORK_LIMIT / (model.cost * len(model.x)))))
-    clean = Samples(rng.random((distinct, len(model.prior))), np.empty((distinct, CODE_SIZE)), np.empty(distinct))
+    clean = Samples(rng.random((distinct, len(model.prior))), np.empty((distinct, basis.size)), np.empty(distinct))
     for block in basis.blocks(distinct):
         curves = model.response(model.prior.from_unit(clean.truth[block]))
         clean.codes[block], clean.rest[block] = basis.split(curves)
@@ -55,7 +55,7 @@ def noisy_splits(basis: Basis, clean: Samples, count: int, rng: np.random.Genera
 def _with_noise(basis: Basis, clean: Samples, rng: np.random.Generator) -> Samples:
     # White Gaussian noise stays white in an orthonormal basis, so it is drawn there.
     levels = np.exp(rng.uniform(np.log(NOISE_RANGE[0]), np.log(NOISE_RANGE[1]), len(clean)))
-    sigma = levels * np.sqrt(squared_norm(clean.codes) / len(basis.vectors))
+    sigma = levels * np.sqrt(squared_norm(clean.codes) / len(basis.vectors) + 1e-250)
     noise = rng.standard_normal(clean.codes.shape) * sigma[:, None] * basis.vectors.any(axis=0)
     rest = clean.rest + sigma**2 * rng.chisquare(basis.spare_dimensions, len(clean))
     return Samples(clean.truth, clean.codes + noise, rest)

@@ -92,7 +92,7 @@ class Networks:
     @classmethod
     def unpack(cls, metadata: dict[str, Any], arrays: Arrays) -> "Networks":
         recipe = Recipe(**metadata["recipe"])
-        loaded = modules.build(recipe, len(metadata["model"]["prior"]))
+        loaded = modules.build(recipe, len(metadata["model"]["prior"]), arrays["vectors"].shape[1])
         loaded.load_state_dict({name: torch.tensor(arrays[name]) for name in loaded.state_dict()})
         scaling = Scaling(*(arrays[field.name] for field in fields(Scaling)))
         return cls(metadata["model"], recipe, arrays["vectors"], scaling, loaded, metadata["scores"])

@@ -31,13 +31,13 @@ def train(model: CurveModel, recipe: Recipe | None = None) -> Networks:
         one_thread(),
         torch.inference_mode(False),
         torch.enable_grad(),
-        progress_bar("Training the DIN and the DRN for this test", 1.0) as advance,
+        progress_bar("Training the DIN and the DRN for this model", 1.0) as advance,
     ):
         basis = Basis.of(model)
         clean = simulate(basis, recipe.samples, rng, lambda share: advance(share * _SIMULATION_SHARE))
         scaling = Scaling.of(clean.codes, len(model.x), basis.spare_dimensions)
         training, validation, test = noisy_splits(basis, clean, recipe.samples, rng)
-        objective = Objective(basis, recipe, modules.build(recipe, len(model.prior)))
+        objective = Objective(basis, recipe, modules.build(recipe, len(model.prior), basis.size))
         inputs = scaling.curve_inputs(training.codes, training.rest)
         batches = len(training) // _BATCH
         optimiser = torch.optim.Adam(objective.modules.parameters(), betas=(0.9, 0.99), fused=True)

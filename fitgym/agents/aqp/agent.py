@@ -27,6 +27,7 @@ from fitgym.envs.control.grid import Grid
 from fitgym.envs.models import model_of
 from fitgym.solvers.bellman import Dynamics, FiniteMDP, aqp
 from fitgym.solvers.bellman.features import Sigmoids
+from fitgym.solvers.fitting.function import Function
 
 _RECIPE_SETTINGS = ("feature_count", "scale", "samples", "attempts")
 _SOLVER_SETTINGS = tuple(field.name for field in fields(aqp.Settings))
@@ -145,10 +146,16 @@ class AQP:
         )
 
     @classmethod
-    def load(cls, path: PathLike, env: Dynamics | None = None, features: OwnFeatures | None = None) -> Self:
-        """A file holds no code, so pass again a simulator, or a feature function on sampled states."""
+    def load(
+        cls,
+        path: PathLike,
+        env: Dynamics | None = None,
+        features: OwnFeatures | None = None,
+        function: Function | str | None = None,
+    ) -> Self:
+        """A file holds no code, so pass again a simulator, features on sampled states, or a fitted function."""
         data, arrays = read_agent(path, "AQP")
-        model = packing.unpack_model(data["model"], arrays) or env
+        model = packing.unpack_model(data["model"], arrays, function) or env
         if model is None:
             raise ValueError(f"{path} looks ahead with your own simulator; pass it again as load(path, env=...)")
         agent = cls(model, method=data["method"])

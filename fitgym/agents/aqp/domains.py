@@ -84,7 +84,8 @@ def domain_of(model: Dynamics) -> Domain:
     if isinstance(model, Cart):
         return _cart(model)
     if isinstance(model, FitDynamics):
-        recipe = Recipe(0.9, feature_count=20, scale=0.3, samples=1024, solver={"slack": 3.0, "rounds": 0})
+        samples = min(1024, max(64, 16_384 // model.actions))
+        recipe = Recipe(0.9, feature_count=20, scale=0.3, samples=samples, solver={"slack": 3.0, "rounds": 0})
         return Domain(model, recipe, model.sample_states, lambda states: model.standing_rewards(states)[:, None])
     if isinstance(model, Acrobot):
         recipe = Recipe(0.98, feature_count=300, scale=0.4, samples=8192, solver={"slack": 15.0, "rounds": 0})

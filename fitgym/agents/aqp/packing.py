@@ -5,16 +5,17 @@ from typing import Any
 
 from scipy import sparse
 
-from fitgym import kvfd
 from fitgym.common.storage import Arrays
 from fitgym.envs.control.cart import Cart
 from fitgym.envs.control.grid import Grid
 from fitgym.envs.fitting.curves import Noise
 from fitgym.envs.fitting.dynamics import FitDynamics
 from fitgym.envs.fitting.search import Problem
+from fitgym.envs.fitting.stored_models import model_from_spec
 from fitgym.envs.models import Acrobot
 from fitgym.solvers.bellman import Dynamics, FiniteMDP, aqp
 from fitgym.solvers.fitting.basis import Basis
+from fitgym.solvers.fitting.function import Function
 
 Data = dict[str, Any]
 
@@ -34,7 +35,7 @@ def pack_model(model: Dynamics) -> tuple[Data, Arrays]:
     return {"kind": "acrobot" if isinstance(model, Acrobot) else "own"}, {}
 
 
-def unpack_model(data: Data, arrays: Arrays) -> Dynamics | None:
+def unpack_model(data: Data, arrays: Arrays, function: Function | str | None) -> Dynamics | None:
     """None for a model that was the user's own code."""
     match data["kind"]:
         case "table":
@@ -52,7 +53,9 @@ def unpack_model(data: Data, arrays: Arrays) -> Dynamics | None:
             from fitgym.networks import Networks  # Importing it loads torch.
 
             networks = data["networks"] and Networks.unpack(data["networks"], arrays)
-            problem = Problem(Basis.of(kvfd.Model.from_spec(data["model"])), data["steps"], networks, data["weight"])
+            problem = Problem(
+                Basis.of(model_from_spec(data["model"], function)), data["steps"], networks, data["weight"]
+            )
             return FitDynamics(problem, data["reward"], Noise(**data["noise"]))
     return None
 

@@ -1,8 +1,5 @@
 """Deep Q-learning of model parameters (Zhang et al.)."""
 
-import os
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from typing import Any, Self
@@ -10,24 +7,24 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fitgym import kvfd
-from fitgym.agents.dqmp.lookahead import Settings, converge, q_values
+from fitgym.agents.dqmp.lookahead import Settings, beam_width, converge, q_values
 from fitgym.agents.interface import AnyEnv, Callback, greedy, observation_rows, own_generator, read_agent, write_agent
 from fitgym.common.arrays import Bools, Floats, Ints, check_choice, check_within
-from fitgym.common.progress import progress_bar
 from fitgym.common.storage import PathLike
-from fitgym.common.threads import one_blas_thread
+from fitgym.common.threads import in_threads
 from fitgym.envs.fitting.curves import checked_curves
 from fitgym.envs.fitting.episodes import FitEpisodes, checked_params
 from fitgym.envs.fitting.observation import observation_space, restore
 from fitgym.envs.fitting.search import Problem
+from fitgym.envs.fitting.stored_models import model_from_spec
 from fitgym.envs.models import bare
 from fitgym.networks.store import NetworkSource, for_model
 from fitgym.networks.trained import Networks
 from fitgym.solvers.fitting.basis import Basis
+from fitgym.solvers.fitting.function import Function
 from fitgym.solvers.fitting.rewards import GLOBAL_WEIGHT, HIDDEN_WEIGHT
 
-_CHUNK = 256  # Searches that step together: enough to hide Python's overhead, and few enough to stay in cache.
+_CHUNK = 256 * 64 * 16  # Values in the lookahead of searches that step together: few enough to stay in cache.
 
 
 @dataclass(frozen=True)
@@ -106,11 +103,11 @@ class DQMP:
         rows, shape = observation_rows(observation, self.observation_space.shape)
         if (rows < self.observation_space.low).any() or (rows > self.observation_space.high).any():
             raise ValueError("the observation is outside the env's observation space; DQMP needs it unscaled")
-        actions = np.empty(len(rows), dtype=np.int64)
-        for start in range(0, len(rows), _CHUNK):
-            search = restore(self.problem, rows[start : start + _CHUNK])
+        actions, chunk = np.empty(len(rows), dtype=np.int64), _chunk_size(self.problem)
+        for start in range(0, len(rows), chunk):
+            search = restore(self.problem, rows[start : start + chunk])
             q, _ = q_values(self.problem, search, self.problem.frame(search), self.settings)
-            actions[start : start + _CHUNK] = greedy(q, None if deterministic else self._rng)
+            actions[start : start + chunk] = greedy(q, None if deterministic else self._rng)
         return actions.reshape(shape), state
 
     def fit(self, curves: ArrayLike, start: ArrayLike | None = None) -> Estimates:
@@ -126,7 +123,8 @@ class DQMP:
             params = problem.guess(target[rows], rest[rows]) if starts is None else starts[rows % len(starts)]
             return converge(problem, problem.begin(target[rows], rest[rows], params), self.settings)
 
-        params, steps, converged = map(np.concatenate, zip(*_in_chunks(solve, len(target)), strict=True))
+        chunks = np.array_split(np.arange(len(target)), -(-len(target) // _chunk_size(problem)))
+        params, steps, converged = map(np.concatenate, zip(*in_threads(solve, chunks), strict=True))
         return Estimates(model.theta(params).reshape(*shape, -1), steps.reshape(shape), converged.reshape(shape))
 
     def save(self, path: PathLike) -> None:
@@ -136,10 +134,11 @@ class DQMP:
         write_agent(path, "DQMP", {"steps": self._given.steps, "settings": settings, "networks": networks}, arrays)
 
     @classmethod
-    def load(cls, path: PathLike) -> Self:
+    def load(cls, path: PathLike, function: Function | str | None = None) -> Self:
+        """A file holds no code, so pass again a function of your own that the env fitted."""
         metadata, arrays = read_agent(path, "DQMP")
         networks = Networks.unpack(metadata["networks"], arrays)
-        basis = Basis.of(kvfd.Model.from_spec(networks.model_spec))
+        basis = Basis.of(model_from_spec(networks.model_spec, function))
         return cls(Problem(basis, metadata["steps"], networks, 0.0), **metadata["settings"])
 
 
@@ -155,17 +154,5 @@ def _problem_of(env: AnyEnv | Problem) -> Problem:
     return episodes.problem
 
 
-def _in_chunks(solve: Callable[[Ints], tuple[Floats, Ints, Bools]], count: int) -> list[tuple[Floats, Ints, Bools]]:
-    chunks = np.array_split(np.arange(count), -(-count // _CHUNK))
-    if len(chunks) == 1:
-        return [solve(chunks[0])]
-    results = []
-    with (
-        one_blas_thread(),
-        ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool,
-        progress_bar("Fitting curves", len(chunks), delay=2.0) as advance,
-    ):
-        for result in pool.map(solve, chunks):
-            results.append(result)
-            advance(1)
-    return results
+def _chunk_size(problem: Problem) -> int:
+    return max(_CHUNK // (beam_width(problem) * len(problem.signs) * problem.basis.size), 16)

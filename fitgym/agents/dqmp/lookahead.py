@@ -9,6 +9,8 @@ from fitgym.common.arrays import Bools, Floats, Ints, check_between, check_choic
 from fitgym.envs.fitting.search import Problem, Search
 from fitgym.solvers.fitting.moves import Frame
 
+_MOST_PAIRS = 256
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -40,15 +42,24 @@ class Settings:
         check_count("max_steps", self.max_steps, 0)
 
 
+def beam_width(problem: Problem) -> int:
+    """How many of the best first moves are followed by a second. Up to k = 4 that is all of them."""
+    return min(len(problem.signs), max(2, _MOST_PAIRS // len(problem.signs)))
+
+
 def q_values(problem: Problem, search: Search, frame: Frame, settings: Settings) -> tuple[Floats, Floats]:
     """Q(s, a) and r(s, a) for every action, each (N, 2**k): lines 5 to 15."""
     signs = np.tile(problem.signs, (len(search), 1, 1))
     first = problem.destinations(frame, search.params[:, None], search.stride[:, None], signs)
     first_codes = problem.basis.codes(first)
     reward = problem.rewards(search, search.codes[:, None], first, first_codes).blended[:, 0]
-    first, first_codes = first[:, 0], first_codes[:, 0]
+    first, first_codes, strides = first[:, 0], first_codes[:, 0], problem.next_strides(search, frame, reward)
+    followed = None
+    if (width := beam_width(problem)) < len(problem.signs):
+        followed = np.arange(len(search))[:, None], np.argpartition(-reward, width, axis=1)[:, :width]
+        first, first_codes, strides = first[followed], first_codes[followed], strides[followed]
 
-    second = problem.destinations(frame, first, problem.next_strides(search, frame, reward), signs)
+    second = problem.destinations(frame, first, strides, signs)
     if settings.lookahead == "exact":
         second_codes = problem.basis.codes(second)
     else:
@@ -56,6 +67,9 @@ def q_values(problem: Problem, search: Search, frame: Frame, settings: Settings)
         second_codes = (changes @ frame.jacobian).reshape(*second.shape[:-1], -1)
         second_codes += first_codes[:, :, None]
     future: Floats = problem.rewards(search, first_codes, second, second_codes).blended.max(axis=2)
+    if followed is not None:  # A move that was not followed earns less now, and is given the poorest future.
+        seen, future = future, np.repeat(future.min(axis=1, keepdims=True), len(problem.signs), axis=1)
+        future[followed] = seen
 
     # Parameters are continuous, so each state is new to the Q-table. Its row starts at the immediate rewards.
     q = reward

@@ -41,7 +41,8 @@ def defaults_for(env: AnyEnv) -> Defaults:
         # Where the parameters are, and the signs of the residual's strongest parts.
         counts = np.ones(spaces_of(env, "QLearning")[0].shape or ())
         k = len(model.problem.prior)
-        counts[:k], counts[k : 2 * k] = 3, 2
+        shown = k if k <= 4 else 3  # The table grows 12 times with each parameter.
+        counts[:shown], counts[k : k + shown] = 3, 2
         return Defaults(Bins(-1, 1, counts), 0.5, learns_from_gains=True)
     return Defaults()
 

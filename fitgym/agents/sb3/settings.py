@@ -9,4 +9,5 @@ SETTINGS: dict[str, dict[str, dict[str, Any]]] = tomllib.loads(Path(__file__).wi
 
 
 def settings_for(algorithm: str, env_id: str | None) -> dict[str, Any]:
-    return _BASE | SETTINGS.get(env_id or "", {}).get(algorithm, {})
+    tuned = "KVFDFit-v0" if env_id == "CurveFit-v0" else env_id  # They differ in the model alone.
+    return _BASE | SETTINGS.get(tuned or "", {}).get(algorithm, {})

@@ -49,7 +49,7 @@ def checked_curves(basis: Basis, curves: ArrayLike) -> Floats:
     rows = array.reshape(-1, array.shape[-1]).copy()
     if len(rows) == 0:
         raise ValueError("no curves were given")
-    faults = find_faults(rows, basis.vectors[:, 0].copy())
+    faults = find_faults(rows, basis.vectors[:, 0] * basis.model.one_signed)
     for row in np.flatnonzero(faults):
         raise ValueError(f"{f'curve {row}: ' * (len(rows) > 1)}{describe_fault(faults[row])}")
     return rows

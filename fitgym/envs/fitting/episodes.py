@@ -13,13 +13,14 @@ from fitgym.envs.fitting.curves import Noise, checked_curves
 from fitgym.envs.fitting.dynamics import FitDynamics
 from fitgym.envs.fitting.observation import observation_space, observe
 from fitgym.envs.fitting.search import Problem, Search, Steps
-from fitgym.networks.store import NetworkSource, for_model
 from fitgym.solvers.fitting.basis import Basis
 from fitgym.solvers.fitting.model import CurveModel
 from fitgym.solvers.fitting.rewards import GLOBAL_WEIGHT
 
 if TYPE_CHECKING:
     from fitgym.envs.fitting.view import EpisodeView
+    from fitgym.networks import Networks
+    from fitgym.networks.store import NetworkSource
 
 
 @dataclass(frozen=True)
@@ -36,23 +37,24 @@ class FitEpisodes:
         self,
         model: CurveModel,
         count: int,
-        *,
-        noise: Noise,
-        reward: str,
-        steps: Steps,
-        start: ArrayLike,
-        curve: ArrayLike | None,
-        networks: NetworkSource,
+        /,
+        noise: str = "gaussian",
+        noise_level: float | None = None,
+        reward: str = "drn",
+        steps: Steps = "percent",
+        start: ArrayLike = "random",
+        curve: ArrayLike | None = None,
+        networks: "NetworkSource" = None,
     ) -> None:
         check_choice("reward", reward, ("drn", "blended", "curve"))
         check_choice("steps", steps, ("percent", "whitened"))
-        self.model, self.count, self.noise, self.reward = model, count, noise, reward
+        self.model, self.count, self.noise, self.reward = model, count, Noise(noise, noise_level), reward
         self._basis = basis = Basis.of(model)
         self._origin = self._amended(_Origin(), {"start": start, "curve": curve})
         needed = reward != "curve" or networks is not None or (isinstance(start, str) and start == "din")
         weight = 0.0 if reward == "curve" else GLOBAL_WEIGHT
-        self.problem = Problem(basis, steps, for_model(model, networks) if needed else None, weight)
-        self.dynamics = FitDynamics(self.problem, reward, noise)
+        self.problem = Problem(basis, steps, _networks(model, networks) if needed else None, weight)
+        self.dynamics = FitDynamics(self.problem, reward, self.noise)
         self.action_space: gym.spaces.Discrete[np.int64] = gym.spaces.Discrete(len(self.problem.signs))
         self.observation_space = observation_space(self.problem)
         self.curves = np.zeros((count, len(model.x)))
@@ -156,6 +158,12 @@ class FitEpisodes:
             else:
                 origin = replace(origin, start=checked_params(self.model, name, value))
         return origin
+
+
+def _networks(model: CurveModel, source: "NetworkSource") -> "Networks":
+    from fitgym.networks import for_model  # Importing it loads torch.
+
+    return for_model(model, source)
 
 
 def checked_params(model: CurveModel, name: str, theta: ArrayLike) -> Floats:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fitgym.common.arrays import Floats
 from fitgym.common.jit import kernel
 from fitgym.envs.fitting.search import Problem, Search
-from fitgym.solvers.fitting.basis import CODE_SIZE, squared_norm
+from fitgym.solvers.fitting.basis import squared_norm
 
 # Weak directions of the residual carry the hard parameters, so asinh lifts them.
 _LIFT = 100.0
@@ -19,7 +19,7 @@ _SIZE_LIMITS = (-3.0, 5.0)
 
 
 def observation_space(problem: Problem) -> gym.spaces.Box:
-    bounded, sizes = len(problem.prior) + CODE_SIZE, _size_count(problem)
+    bounded, sizes = len(problem.prior) + problem.basis.size, _size_count(problem)
     low, high = (
         np.array([side] * bounded + [limit] * sizes, np.float32)
         for side, limit in zip((-1, 1), _SIZE_LIMITS, strict=True)
@@ -39,7 +39,7 @@ def observe(problem: Problem, search: Search) -> NDArray[np.float32]:
 def restore(problem: Problem, observations: Floats) -> Search:
     """The searches that gave `observations` (N, size), to float32 precision."""
     k = len(problem.prior)
-    unit, shapes, sizes = np.split(observations, [k, k + CODE_SIZE], axis=1)
+    unit, shapes, sizes = np.split(observations, [k, k + problem.basis.size], axis=1)
     params = problem.prior.from_unit((unit + 1) / 2)
     codes = problem.basis.codes(params)
     sizes = 10 ** (4 * sizes - 2) * np.sqrt(squared_norm(codes))[:, None]
@@ -54,17 +54,17 @@ def restore(problem: Problem, observations: Floats) -> Search:
 def _encode(
     unit: Floats, codes: Floats, target: Floats, rest: Floats, stride: Floats, sizes: int
 ) -> NDArray[np.float32]:
-    count, k = unit.shape
-    observations = np.empty((count, k + CODE_SIZE + sizes), np.float32)
+    (count, k), length = unit.shape, codes.shape[1]
+    observations = np.empty((count, k + length + sizes), np.float32)
     for n in range(count):
         for i in range(k):
             observations[n, i] = min(max(2 * unit[n, i] - 1, -1.0), 1.0)
         curve = misfit = 1e-300
-        for j in range(CODE_SIZE):
+        for j in range(length):
             curve += codes[n, j] ** 2
             misfit += (codes[n, j] - target[n, j]) ** 2
         lift = _LIFT / math.sqrt(misfit)
-        for j in range(CODE_SIZE):
+        for j in range(length):
             lifted = lift * (codes[n, j] - target[n, j])
             # This is asinh, at a third of the cost.
             observations[n, k + j] = (
@@ -73,5 +73,5 @@ def _encode(
         squares = (misfit, rest[n], stride[n] ** 2)
         for j in range(sizes):
             size = (math.log10(squares[j] / curve) / 2 + 2) / 4
-            observations[n, k + CODE_SIZE + j] = min(max(size, _SIZE_LIMITS[0]), _SIZE_LIMITS[1])
+            observations[n, k + length + j] = min(max(size, _SIZE_LIMITS[0]), _SIZE_LIMITS[1])
     return observations

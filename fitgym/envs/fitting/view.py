@@ -7,12 +7,13 @@ from numpy.typing import NDArray
 
 from fitgym.common.arrays import Floats
 from fitgym.common.priors import LogUniform
+from fitgym.solvers.fitting.function_model import FunctionModel
 from fitgym.solvers.fitting.model import CurveModel
 
 
 class EpisodeView:
     def __init__(self, model: CurveModel) -> None:
-        self._model = model
+        self._model, self._prior = model, model.bounds if isinstance(model, FunctionModel) else model.prior
         figure = Figure(figsize=(12, 3.6), dpi=80)
         self._canvas = FigureCanvasAgg(figure)
         figure.subplots_adjust(left=0.06, right=0.98, bottom=0.15, top=0.84, wspace=0.3)
@@ -27,7 +28,7 @@ class EpisodeView:
         self._marks = []
         for axes, pair in zip(planes, self._pairs, strict=True):
             for side, index in zip("xy", pair, strict=True):
-                name, bound = list(model.prior.bounds.items())[index]
+                name, bound = list(self._prior.bounds.items())[index]
                 scale = "log" if isinstance(bound, LogUniform) else "linear"
                 axes.set(**{f"{side}scale": scale, f"{side}lim": (bound.low, bound.high), f"{side}label": name})
             styles = [("-", "C0", 1), ("s", "C0", 5), ("*", "k", 13), ("o", "C3", 6)]
@@ -41,12 +42,14 @@ class EpisodeView:
         """An RGB image. `path` (steps + 1, k) and `truth` (k,), which may be NaN, are the prior's parameters."""
         x = self._model.x
         first, current = self._model.response(path[[0, -1]])
+        if isinstance(self._model, FunctionModel):
+            path, truth = self._model.theta(path), self._model.theta(truth)
         self._measured.set_data(x, curve)
         self._first.set_data(x, first)
         self._current.set_data(x, current)
         # The scale follows the measured curve, so that it holds still through an episode.
         low, high = min(curve.min(), 0), max(curve.max(), 0)
-        self._curves.set(xlim=(x[0], x[-1]), ylim=(low - 0.1 * (high - low), high + 0.3 * (high - low)))
+        self._curves.set(xlim=(x.min(), x.max()), ylim=(low - 0.1 * (high - low), high + 0.3 * (high - low)))
         for marks, pair in zip(self._marks, self._pairs, strict=True):
             for mark, points in zip(marks, (path, path[:1], truth[None], path[-1:]), strict=True):
                 mark.set_data(*points[:, pair].T)

@@ -33,7 +33,7 @@ class Prepared:
     time: Floats
     path: Floats
     force: Floats
-    counts: Ints
+    counts: Floats
     shares: Floats
     held: Bools
     knots: int
@@ -142,7 +142,7 @@ def _from_given_contact(curve: Curve, probe: kvfd.Probe, noise: float) -> Prepar
         blocks[0],
         blocks[1] / length,
         blocks[2] - offset,
-        counts,
+        counts.astype(np.float64),
         shares,
         held,
         len(starts),
@@ -191,6 +191,11 @@ def _from_found_contact(
         (_DRAG if tail.size else _UNSEEN_DRAG) * speed / (np.sort(np.abs(speed))[-len(speed) // 12] + 1e-300),
     ]
     shares, held = block_shares(time, starts, phases, len(counts))
+    effective = counts.astype(np.float64)
+    if phases.kind == "load-unload" and phases.top - phases.touch > 200:
+        # Drag reverses within a few samples of the turn, so those blocks only shape the history.
+        turning = np.flatnonzero((starts >= phases.top - 6) & (starts < phases.top + 6))
+        shares[turning], effective[turning] = 1e-4, 1e-2
     # Noise in the force would be noise in the depth too, of the opposite sign, and that biases alpha.
     blocks[2, : len(starts)] += compliance * jitter_of(blocks[3, : len(starts)], noise / np.sqrt(counts[: len(starts)]))
     return Prepared(
@@ -198,7 +203,7 @@ def _from_found_contact(
         blocks[0],
         blocks[2] / length,
         blocks[3],
-        counts,
+        effective,
         shares,
         held,
         len(starts),

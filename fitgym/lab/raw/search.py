@@ -22,6 +22,7 @@ class _Projected:
     """The model in units of the noise, less all that the background or a shift of the surface could explain."""
 
     prior, labels, cost = PRIOR, ("time (s)", "force / noise"), 100.0
+    code_limit, one_signed = 16, False
 
     def __init__(self, fitted: Fitted) -> None:
         self.x, self._ridge, self._point = fitted.prepared.time, fitted.ridge, fitted.solution.point

@@ -15,6 +15,7 @@ from fitgym.solvers.fitting.ridge import Ridge, Target
 _SPACING = 0.4
 _STARTS = 5
 _CLEAR_GAIN = 6.0  # In chi-square, for one more parameter.
+_CLEAR_RATIO = 1.5  # A finite stiffness at short times also passes on less of the noise in the depth.
 
 
 def zener_fit(joint: Joint, kvfd: Fitted) -> tuple[Fitted, Row]:
@@ -54,8 +55,6 @@ def zener_fit(joint: Joint, kvfd: Fitted) -> tuple[Fitted, Row]:
     allowed = np.column_stack([parameters(ridge.profile(slices, ODDS)), estimate])
     values = np.column_stack([estimate, allowed.min(axis=1), allowed.max(axis=1)]).ravel().tolist()
     row: Row = dict(zip((f"{name}{end}" for name in ZENER_NAMES for end in ENDS), values, strict=True))
-    gain = replace(kvfd.ridge, shapes=joint.shapes, target=target).descend(kvfd.solution.point).misfit - best.misfit
-    return fitted, row | {
-        "r2_zener": fitted.r2(~prepared.off_contact),
-        "better_model": "zener" if gain > _CLEAR_GAIN else "kvfd",
-    }
+    rival = replace(kvfd.ridge, shapes=joint.shapes, target=target).descend(kvfd.solution.point).misfit
+    better = rival > max(best.misfit + _CLEAR_GAIN, _CLEAR_RATIO * best.misfit)
+    return fitted, row | {"r2_zener": fitted.r2(~prepared.off_contact), "better_model": "zener" if better else "kvfd"}

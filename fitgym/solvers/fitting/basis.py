@@ -11,16 +11,17 @@ import numpy as np
 from fitgym.common.arrays import Floats
 from fitgym.solvers.fitting.model import CurveModel
 
-CODE_SIZE = 16
+SHORTEST_CODE = 16
 MIN_SAMPLES = 8
-_SURVEY = 256
+_SURVEY = 16  # Curves for each direction that a code may have.
+_SPANNED = 1e-5  # A longer code is needed only for directions that are stronger than this.
 _ROUNDING = 1e-11  # Weaker directions are rounding error, and would differ between machines.
 _BLOCK = 1 << 17  # Samples that are computed at once, so that they stay in the processor's cache.
 
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """Orthonormal `vectors` (samples, CODE_SIZE) for a model's curves. Unused columns are zero."""
+    """Orthonormal `vectors` (samples, size) for a model's curves. Unused columns are zero."""
 
     model: CurveModel
     vectors: Floats
@@ -30,34 +31,46 @@ class Basis:
         if len(model.x) < MIN_SAMPLES:
             raise ValueError(f"a fit needs at least {MIN_SAMPLES} samples in a curve, got {len(model.x)}")
         # Crowd the survey toward the walls, where the most unusual curves are.
-        unit = np.sin(np.pi / 2 * np.random.default_rng(0).random((_SURVEY, len(model.prior)))) ** 2
+        unit = np.sin(np.pi / 2 * np.random.default_rng(0).random((_SURVEY * model.code_limit, len(model.prior)))) ** 2
         curves = model.response(model.prior.from_unit(unit))
-        shapes = curves / np.linalg.norm(curves, axis=1, keepdims=True)
+        shapes = curves / (np.linalg.norm(curves, axis=1, keepdims=True) + 1e-300)
         weights, strengths, directions = np.linalg.svd(shapes, full_matrices=False)
-        # Half the samples stay outside the code, to measure the noise.
-        rank = min(CODE_SIZE, len(model.x) // 2, int(np.count_nonzero(strengths > _ROUNDING * strengths[0])))
-        vectors = np.zeros((len(model.x), CODE_SIZE))
+        needed = int(np.count_nonzero(strengths > _SPANNED * strengths[0]))
+        size = min(max(SHORTEST_CODE, needed + needed % 2), model.code_limit)
+        # Half the samples stay outside the code, to measure the noise, unless the model's curves need them.
+        room = (
+            len(model.x) // 2
+            if model.code_limit == SHORTEST_CODE
+            else max(len(model.x) // 2, min(needed, len(model.x) - 2))
+        )
+        rank = min(size, room, int(np.count_nonzero(strengths > _ROUNDING * strengths[0])))
+        vectors = np.zeros((len(model.x), size))
         vectors[:, :rank] = directions[:rank].T * np.copysign(1, weights[0, :rank])
         return cls(model, vectors)
+
+    @property
+    def size(self) -> int:
+        """Of a code."""
+        return int(self.vectors.shape[1])
 
     @property
     def spare_dimensions(self) -> int:
         return len(self.vectors) - int(np.count_nonzero(self.vectors.any(axis=0)))
 
     def split(self, curves: Floats) -> tuple[Floats, Floats]:
-        """The codes (N, CODE_SIZE) of curves (N, samples), and the sums of squares (N,) that they leave out."""
+        """The codes (N, size) of curves (N, samples), and the sums of squares (N,) that they leave out."""
         codes = curves @ self.vectors
         outside = codes @ self.vectors.T
         outside -= curves
         return codes, squared_norm(outside)
 
     def codes(self, params: Floats) -> Floats:
-        """The codes (..., CODE_SIZE) of the model's curves at `params` (..., k)."""
+        """The codes (..., size) of the model's curves at `params` (..., k)."""
         rows = np.ascontiguousarray(params).reshape(-1, params.shape[-1])
-        codes = np.empty((len(rows), CODE_SIZE))
+        codes = np.empty((len(rows), self.size))
         for block in self.blocks(len(rows)):
             np.matmul(self.model.response(rows[block]), self.vectors, out=codes[block])
-        return codes.reshape(*params.shape[:-1], CODE_SIZE)
+        return codes.reshape(*params.shape[:-1], self.size)
 
     def blocks(self, curves: int) -> list[slice]:
         size = max(1, _BLOCK // len(self.vectors))

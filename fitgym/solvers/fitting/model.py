@@ -12,6 +12,10 @@ class CurveModel(Protocol):
     labels: tuple[str, str]
     cost: float
     """The work for one point of one curve, where 1 is about a nanosecond."""
+    code_limit: int
+    """The most directions that a curve's code may have."""
+    one_signed: bool
+    """Whether a curve that is upside down must be a mistake."""
 
     def response(self, params: Floats) -> Floats:
         """Curves (N, len(x)) for contiguous parameters (N, k) inside the prior."""

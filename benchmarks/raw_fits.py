@@ -1,0 +1,115 @@
+"""Raw curves: accuracy on simulated ones, and speed beside PyFMRheo's Ting fit.
+
+python benchmarks/raw_fits.py accuracy | scaling | peer PYFMRHEO_MAP
+"""
+
+import sys
+import tempfile
+import time
+import tracemalloc
+import warnings
+from copy import deepcopy
+from pathlib import Path
+
+import numpy as np
+from report import header, row, seconds
+
+import fitgym
+from fitgym import kvfd
+from fitgym.lab.probe_choice import ProbeChoice
+from fitgym.lab.raw.analysis import analyse
+from fitgym.lab.raw.files import Settings, fit_curves
+from fitgym.lab.raw.preparation import prepare
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from raw_curves import PROBE, simulate, write_jpk
+
+SEED, SETTINGS = 270_104, Settings(ProbeChoice("sphere", 5e-6))
+CASES = {
+    "Relaxation": {},
+    "Relaxation, no retract": {"retract": False},
+    "Load-unload": {"kind": "load-unload"},
+    "Relaxation, noise 0.1%": {"noise": 0.001},
+    "Relaxation, noise 5%": {"noise": 0.05},
+    "Relaxation, a baseline of 0.4 depths": {"baseline": 0.4},
+    "Relaxation, least-squares": {"method": "least-squares"},
+    "Relaxation, dqmp": {"method": "dqmp"},
+    "Relaxation, q-learning": {"method": "q-learning"},
+}
+
+
+def accuracy() -> None:
+    header("200 curves", "E_ref within 5%", "Its interval covers", "Median error in alpha", "Its interval covers", "ms")
+    for name, case in CASES.items():
+        rng, method, scores, spent = np.random.default_rng(SEED), case.pop("method", "bayes"), [], []
+        t_ref = 0.2 if "kind" in case else 1.0
+        for _ in range(200):
+            curve, theta, _ = simulate(rng, **case)
+            began = time.perf_counter()
+            fit, true = analyse(prepare(curve, PROBE), PROBE, method, t_ref).row, kvfd.relaxation_modulus(theta, t_ref)
+            spent.append(time.perf_counter() - began)
+            covers = fit["E_ref_low"] < true < fit["E_ref_high"], fit["alpha_low"] < theta[1] < fit["alpha_high"]
+            scores.append([abs(fit["E_ref"] / true - 1) < 0.05, *covers, abs(fit["alpha"] - theta[1])])
+        close, modulus, alpha, _ = np.mean(scores, axis=0)
+        error = np.median(scores, axis=0)[3]
+        row(name, f"{close:.0%}", f"{modulus:.0%}", f"{error:.3f}", f"{alpha:.0%}", f"{1e3 * np.median(spent):.0f}")
+
+
+def scaling() -> None:
+    rng = np.random.default_rng(SEED)
+    curves = [simulate(rng, "load-unload", baseline=1.5)[0] for _ in range(20)]
+    header("Curves in a JPK map", "Reading, ms a curve", "Reading and fitting", "MB held while reading")
+    with tempfile.TemporaryDirectory() as folder:
+        for count in (400, 4000):
+            path = Path(folder, f"{count}.jpk-force-map")
+            write_jpk(path, {number: curves[number % 20] for number in range(count)}, grid=(count // 20, 20))
+            next(fit_curves([path], SETTINGS))
+            reading = seconds(lambda path=path: sum(1 for _ in fitgym.read(path)), 1)
+            whole = seconds(lambda path=path: sum(1 for _ in fit_curves([path], SETTINGS)), 1)
+            tracemalloc.start()
+            fitgym.read(path)[count - 1]
+            row(
+                count,
+                f"{1e3 * reading / count:.2f}",
+                f"{1e3 * whole / count:.2f}",
+                tracemalloc.get_traced_memory()[1] // 10**6,
+            )
+            tracemalloc.stop()
+
+
+def peer(path: str) -> None:
+    from pyfmreader import loadfile
+    from pyfmrheo.routines.TingFit import doTingFit
+
+    theirs, ours = loadfile(path), fitgym.read(path)
+    meta = theirs.filemetadata
+    options = {"contact_model": "paraboloid", "tip_param": 5e-6, "k": meta["spring_const_Nbym"], "curve_seg": "extend"}
+    options |= {"offset_type": "percentage", "min_offset": 0, "max_offset": 0.3, "correct_tilt": False}
+    options |= {"poc_method": "RoV", "poc_win": 350e-9, "fit_range_type": "full", "fit_line": False, "slope": 0}
+    options |= {"downsample_flag": True, "pts_downsample": 300, "auto_init_E0": True, "auto_init_betaE": True}
+    options |= {"d0": 0, "E0": 1000, "f0": 0, "t0": 1, "vdrag": 0, "vdragcorr": False, "compute_v_flag": False}
+    options |= {"contact_offset": 1e-6, "smoothing_win": 5, "poisson": 0.5}
+    loaded = [theirs.getcurve(index) for index in range(len(ours))]
+    for curve in loaded:
+        curve.preprocess_force_curve(meta["defl_sens_nmbyV"] / 1e9, meta["height_channel_key"])
+    header("Fit", "Median ms a curve", "alpha of the first curve")
+    for model in ("numerical", "analytical"):
+        times, fits = [], []
+        for curve in map(deepcopy, loaded):
+            began = time.perf_counter()
+            try:
+                fits.append(doTingFit(curve, options | {"model_type": model})[0].betaE)
+            except (ValueError, IndexError):
+                continue
+            times.append(time.perf_counter() - began)
+        row(f"PyFMRheo, {model} ({len(fits)} curves fitted)", f"{1e3 * np.median(times):.0f}", f"{fits[0]:.3f}")
+    alpha = analyse(prepare(ours[0], PROBE), PROBE).row["alpha"]
+    fitting = [seconds(lambda curve=curve: analyse(prepare(curve, PROBE), PROBE)) for curve in ours]
+    reading = [seconds(lambda index=index: ours[index]) for index in range(len(ours))]
+    row("fitgym, with intervals and two other models", f"{1e3 * np.median(fitting):.1f}", f"{alpha:.3f}")
+    row("fitgym, reading", f"{1e3 * np.median(reading):.1f}", "")
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    {"accuracy": accuracy, "scaling": scaling, "peer": peer}[sys.argv[1]](*sys.argv[2:])

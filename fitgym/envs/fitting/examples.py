@@ -1,0 +1,59 @@
+"""Functions that `CurveFit-v0` knows by name, and how it finds a user's own."""
+
+import runpy
+from dataclasses import dataclass
+from importlib import import_module
+
+import numpy as np
+
+from fitgym.common.arrays import Floats
+from fitgym.common.priors import Prior
+from fitgym.solvers.fitting.function import Function
+
+
+def damped_sinusoid(x: Floats, amplitude: float, decay: float, frequency: float, phase: float) -> Floats:
+    return amplitude * np.exp(-decay * x) * np.sin(2 * np.pi * frequency * x + phase)
+
+
+def three_peaks(x: Floats, *params: float) -> Floats:
+    """Gaussians, each with a height, a centre and a width."""
+    total = 0 * x
+    for height, centre, width in zip(params[0::3], params[1::3], params[2::3], strict=True):
+        total = total + height * np.exp(-0.5 * ((x - centre) / width) ** 2)
+    return total
+
+
+@dataclass(frozen=True)
+class Example:
+    function: Function
+    x: Floats
+    bounds: Prior
+
+
+_PEAK = {"height": (0.2, 2.0), "centre": (1.0, 9.0), "width": (0.15, 1.2)}
+EXAMPLES = {
+    "damped-sinusoid": Example(
+        damped_sinusoid,
+        np.linspace(0, 4, 160),
+        Prior(amplitude=(0.5, 2), decay=(0, 1.5), frequency=(0.5, 5), phase=(-np.pi, np.pi)),
+    ),
+    "three-peaks": Example(
+        three_peaks,
+        np.linspace(0, 10, 200),
+        Prior(**{f"{name}{peak}": bound for peak in (1, 2, 3) for name, bound in _PEAK.items()}),
+    ),
+}
+
+
+def find_function(name: str) -> Function:
+    """An example's name, "module:function" or "file.py:function"."""
+    if name in EXAMPLES:
+        return EXAMPLES[name].function
+    home, _, attribute = name.rpartition(":")
+    if not home:
+        raise ValueError(f"unknown function {name!r}; give 'file.py:name', 'module:name' or one of {list(EXAMPLES)}")
+    try:
+        function: Function = (runpy.run_path(home) if home.endswith(".py") else vars(import_module(home)))[attribute]
+    except (ImportError, KeyError, SyntaxError) as error:
+        raise ValueError(f"the function {name!r} cannot be loaded: {error!r}") from None
+    return function

@@ -1,0 +1,223 @@
+import math
+from pathlib import Path
+
+import gymnasium as gym
+import nist
+import numpy as np
+import pytest
+from scipy import optimize
+
+import fitgym
+from fitgym import kvfd
+from fitgym.agents import AQP, DQMP, QLearning, SolveError, load
+from fitgym.envs.fitting.examples import EXAMPLES
+from fitgym.networks import Recipe
+
+X = np.linspace(0, 4, 40)
+TINY = Recipe(samples=2000, epochs=1, width=8)
+BOX = ([-3, 0, -1], [3, 3, 1])
+SCALE = 1.0
+
+
+def decay(x, size, rate, offset):
+    return SCALE * size * np.exp(-rate * x) + offset
+
+
+def polynomial(x, *coefficients):
+    return np.polynomial.chebyshev.chebval(x / 2 - 1, coefficients)
+
+
+Y = decay(X, -2, 1.3, 0.5) + np.random.default_rng(0).normal(0, 0.05, len(X))
+LAGS = np.abs(np.subtract.outer(X, X))
+
+
+def test_nists_certified_values(shared_data):
+    paths = sorted(shared_data.glob("nist/*.dat"))
+    assert len(paths) == 18
+    for problem in map(nist.load, paths):
+        for start in problem.starts:
+            found, covariance = fitgym.curve_fit(problem.function, problem.x, problem.y, start)
+            unpolished, _ = fitgym.curve_fit(problem.function, problem.x, problem.y, start, polish=False)
+            assert min(nist.digits(each, problem.certified) for each in (found, unpolished)) >= 4, problem.name
+            assert nist.digits(np.sqrt(np.diag(covariance)), problem.errors) >= 3 or problem.name == "Lanczos1"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"p0": [0, 0, 0]},
+        {"p0": [-1, 1, 0], "sigma": 0.05 + X / 10},
+        {"p0": [-1, 1, 0], "sigma": 0.05 + X / 10, "absolute_sigma": True},
+        {"p0": [-1, 1, 0], "sigma": 0.01 * np.exp(-LAGS), "absolute_sigma": True},
+        {"bounds": BOX},
+        {"bounds": ([-3, 0, -1], [3, 1, 1])},
+        {"bounds": ([-np.inf, 0, 0], np.inf)},
+        {"bounds": optimize.Bounds(*BOX)},
+    ],
+)
+def test_the_result_is_scipys(options):
+    ours = fitgym.curve_fit(decay, X.tolist(), Y.tolist(), **options)
+    theirs = optimize.curve_fit(decay, X, Y, **options | {"p0": [-1, 0.9, 0.1]}, ftol=1e-14, xtol=1e-14, gtol=1e-14)
+    assert ours[0] == pytest.approx(theirs[0], rel=1e-5)
+    assert ours[1] == pytest.approx(theirs[1], rel=1e-3)
+
+
+def test_a_linear_model_has_the_closed_form():
+    design = np.polynomial.chebyshev.chebvander(X / 2 - 1, 9)
+    exact, misfit = np.linalg.lstsq(design, Y)[:2]
+    found, covariance = fitgym.curve_fit(polynomial, X, Y, np.zeros(10))
+    assert found == pytest.approx(exact, abs=1e-8)
+    assert np.diag(covariance) == pytest.approx(np.diag(np.linalg.inv(design.T @ design)) * misfit / 30, rel=1e-4)
+
+
+@pytest.mark.parametrize("networks", [False, True])
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_bounds_alone_lead_to_the_global_optimum(name, networks):
+    example, rng = EXAMPLES[name], np.random.default_rng(7)
+    f, x, truths = example.function, example.x, example.bounds.sample(6, rng)
+    clean = f(x, *truths.T[:, :, None])
+    curves = clean + rng.normal(0, 0.02, clean.shape)
+    found, _ = fitgym.curve_fit(f, x, curves.reshape(2, 3, -1), bounds=example.bounds, networks=networks and TINY)
+    misfits = ((f(x, *found.reshape(6, -1).T[:, :, None]) - curves) ** 2).sum(axis=1)
+    assert (misfits <= ((clean - curves) ** 2).sum(axis=1)).all()
+
+
+def test_a_batch_equals_its_curves_and_a_bad_one_is_named():
+    curves = np.array([Y, Y * np.nan, 2 * Y])
+    with pytest.warns(fitgym.FitWarning, match="1 hold NaN"):
+        found, covariance = fitgym.curve_fit(decay, X, curves, [[-1, 1, 0]] * 3, sigma=np.full(curves.shape, 0.1))
+    assert np.isnan(found[1]).all()
+    assert found[2] == pytest.approx(fitgym.curve_fit(decay, X, 2 * Y)[0], rel=1e-6)
+    assert covariance[0] == pytest.approx(fitgym.curve_fit(decay, X, Y)[1], rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, a, b: a * np.sqrt(b) * x + np.log(b),
+        lambda x, a, b: a * math.sqrt(b) * x + math.log(b),
+        lambda x, a, b: a * x * np.sqrt(np.max(b)) + np.log(b),
+    ],
+)
+def test_a_region_where_the_function_is_not_defined_is_stepped_around(function):
+    y = 3 * 0.1 * X + math.log(0.01)
+    assert fitgym.curve_fit(function, X, y, bounds=(-5, 5))[0] == pytest.approx([3, 0.01])
+    assert fitgym.curve_fit(function, X, y, [1, 4])[0] == pytest.approx([3, 0.01])
+
+
+def test_a_search_that_does_not_converge_says_so():
+    with pytest.raises(SolveError, match="did not converge"):
+        fitgym.curve_fit(decay, X, Y, [100, 50, 9], max_steps=2)
+    with pytest.warns(fitgym.FitWarning, match="2 searches did not converge"):
+        assert np.isnan(fitgym.curve_fit(decay, X, [Y, Y], [100, 50, 9], max_steps=2)[0]).all()
+
+
+def test_parameters_that_the_data_cannot_part_have_an_infinite_covariance():
+    with pytest.warns(fitgym.FitWarning, match="do not determine"):
+        found, covariance = fitgym.curve_fit(lambda x, a, b: a * b * x, X, 6 * X + 0.01 * np.cos(9 * X))
+    assert (found.prod(), np.isinf(covariance).all()) == (pytest.approx(6, rel=1e-3), True)
+
+
+@pytest.mark.parametrize(
+    ("function", "options", "cause"),
+    [
+        (lambda x, a: x[:3] * a, {}, r"must return shape \(40,\)"),
+        (lambda x, a: x * a * 1j, {}, "real numbers"),
+        (lambda x, a: None, {}, "real numbers"),
+        (lambda x, a: x * np.nan, {}, "returns NaN"),
+        (lambda x, a: {}["key"], {}, "raises KeyError"),
+        (lambda x, a: math.log(-1), {}, "raises ValueError"),
+        (polynomial, {"p0": np.ones(11)}, "from 1 to 10 parameters"),
+        (polynomial, {}, "number of parameters is not known"),
+        (decay, {"p0": [1, 1]}, "raises TypeError"),
+        (decay, {"p0": [9, 1, 0], "bounds": BOX}, "outside the bounds"),
+        (decay, {"bounds": (1, 0)}, "below its upper bound"),
+        (decay, {"bounds": [(0, 1)] * 3}, r"\(lows, highs\)"),
+        (decay, {"bounds": {"size": (0, 1), "speed": (0, 1)}}, "the function takes size, rate, offset"),
+        (decay, {"sigma": np.zeros(40)}, "sigma must be positive"),
+        (decay, {"sigma": -np.eye(40)}, "positive definite"),
+        (decay, {"networks": True}, "must be finite"),
+    ],
+)
+def test_bad_input_names_its_cause(function, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        fitgym.curve_fit(function, X, Y, **options)
+
+
+def test_the_zener_model_is_recovered():
+    times = np.geomspace(0.01, 100, 60)
+    bounds = kvfd.Prior(E0=(0, 2e3), E1=(0, 5e3), alpha=(0.1, 0.99), tau=kvfd.LogUniform(0.01, 100))
+    found, _ = fitgym.curve_fit(kvfd.zener_modulus, times, kvfd.zener_modulus(times, 400, 900, 0.8, 2), bounds=bounds)
+    assert found == pytest.approx([400, 900, 0.8, 2], rel=1e-5)
+
+
+def make(function=decay, bounds=BOX, **settings):
+    return gym.make("fitgym:CurveFit-v0", function=function, x=X, bounds=bounds, **settings)
+
+
+def test_parameters_at_zero_and_below_move_by_a_hundredth_of_their_range():
+    env = make(reward="curve")
+    env.reset(seed=0, options={"start": [-2, 0, 0]})
+    assert env.step(0b011)[4]["theta"] == pytest.approx([-1.94, 0.03, -0.02], abs=5e-4)
+
+
+@pytest.mark.parametrize("k", [1, 2, 5, 10])
+def test_every_size_has_its_actions_and_dqmp_finds_the_parameters(k):
+    env = make(polynomial, ([-1] * k, [1] * k), steps="whitened", noise_level=0, networks=TINY, render_mode="rgb_array")
+    agent, (observation, info) = DQMP(env, global_weight=0), env.reset(seed=1)
+    assert env.action_space == gym.spaces.Discrete(2**k)
+    for _ in range(80):
+        observation, *_, info = env.step(agent.predict(observation)[0])
+    assert info["theta"] == pytest.approx(info["true_theta"], abs=1e-3)
+    assert env.render().std() > 0
+
+
+@pytest.mark.parametrize("kind", [AQP, QLearning])
+def test_the_other_agents_cope_with_a_thousand_actions(kind):
+    env = make(polynomial, ([-1] * 10, [1] * 10), reward="curve")
+    assert kind(env, seed=0).learn(300).predict(env.reset(seed=0)[0])[0] in env.action_space
+
+
+def test_a_code_is_as_long_as_the_curves_need():
+    basis = gym.make("CurveFit-v0", reward="curve").unwrapped.episodes.problem.basis
+    codes, rest = basis.split(basis.model.response(basis.model.prior.sample(50, 3)))
+    assert (rest < 1e-6 * (codes**2).sum(axis=1)).all()
+
+
+def test_a_changed_function_never_gets_the_old_networks(monkeypatch, tmp_path):
+    first = DQMP(make(networks=TINY))
+    first.save(tmp_path / "agent")
+    with pytest.raises(ValueError, match="pass it again"):
+        load(tmp_path / "agent")
+    assert load(tmp_path / "agent", function=decay).fit(Y).theta == pytest.approx(first.fit(Y).theta)
+    monkeypatch.setitem(decay.__globals__, "SCALE", 1.0001)
+    assert DQMP(make(networks=TINY)).networks.model_spec != first.networks.model_spec
+    with pytest.raises(ValueError, match="trained for another function"):
+        make(networks=first.networks)
+    with pytest.raises(ValueError, match="computes other curves"):
+        load(tmp_path / "agent", function=decay)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"function": lambda x, a: np.sqrt(a) * x, "bounds": (-1, 1)}, "NaN or over 1e100, at a = -"),
+        ({"function": polynomial, "bounds": ([0] * 11, [1] * 11)}, "from 1 to 10"),
+        ({"function": "nothing"}, "unknown function"),
+        ({"function": "math:nothing"}, "cannot be loaded"),
+        ({"bounds": None}, "its bounds"),
+        ({"start": [9, 1, 0]}, "size = 9, outside the prior's -3 to 3"),
+    ],
+)
+def test_a_bad_env_is_refused(settings, cause):
+    with pytest.raises(ValueError, match=cause):
+        make(**settings, reward="curve")
+
+
+def test_compare_takes_a_function_from_a_file(command):
+    Path("model.py").write_text("def line(x, slope, offset):\n    return slope * x + offset\n")
+    settings = ["function=model.py:line", f"x={list(range(12))}", "bounds=(-1, 1)", "reward=curve"]
+    options = ["--agents", "q-learning,aqp", "--seeds", "1", "--timesteps", "2000", "--episodes", "8", "--workers", "1"]
+    code, output = command("compare", "CurveFit-v0", *(f"-e{each}" for each in settings), *options, "--out", "out")
+    assert (code, "box" in output.lower()) == (0, True), output
