@@ -81,6 +81,7 @@ def peer(path: str) -> None:
     from pyfmreader import loadfile
     from pyfmrheo.routines.TingFit import doTingFit
 
+    np.trapz = np.trapezoid  # noqa: NPY201 - PyFMRheo still uses the old name.
     theirs, ours = loadfile(path), fitgym.read(path)
     meta = theirs.filemetadata
     options = {"contact_model": "paraboloid", "tip_param": 5e-6, "k": meta["spring_const_Nbym"], "curve_seg": "extend"}
@@ -92,7 +93,8 @@ def peer(path: str) -> None:
     loaded = [theirs.getcurve(index) for index in range(len(ours))]
     for curve in loaded:
         curve.preprocess_force_curve(meta["defl_sens_nmbyV"] / 1e9, meta["height_channel_key"])
-    header("Fit", "Median ms a curve", "alpha of the first curve")
+        curve.shift_height()
+    header("Fit", "Median ms a curve")
     for model in ("numerical", "analytical"):
         times, fits = [], []
         for curve in map(deepcopy, loaded):
@@ -102,12 +104,11 @@ def peer(path: str) -> None:
             except (ValueError, IndexError):
                 continue
             times.append(time.perf_counter() - began)
-        row(f"PyFMRheo, {model} ({len(fits)} curves fitted)", f"{1e3 * np.median(times):.0f}", f"{fits[0]:.3f}")
-    alpha = analyse(prepare(ours[0], PROBE), PROBE).row["alpha"]
+        row(f"PyFMRheo, {model} ({len(fits)} curves fitted)", f"{1e3 * np.median(times):.0f}")
     fitting = [seconds(lambda curve=curve: analyse(prepare(curve, PROBE), PROBE)) for curve in ours]
     reading = [seconds(lambda index=index: ours[index]) for index in range(len(ours))]
-    row("fitgym, with intervals and two other models", f"{1e3 * np.median(fitting):.1f}", f"{alpha:.3f}")
-    row("fitgym, reading", f"{1e3 * np.median(reading):.1f}", "")
+    row("fitgym, with intervals and two other models", f"{1e3 * np.median(fitting):.1f}")
+    row("fitgym, reading", f"{1e3 * np.median(reading):.1f}")
 
 
 if __name__ == "__main__":

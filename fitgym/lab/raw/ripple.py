@@ -31,29 +31,34 @@ def find_ripple(
     widths = np.abs(np.gradient(height))
     widths[1:] = np.minimum(widths[1:], np.abs(np.diff(height)))  # Blocks that are apart are no wider for it.
     widths[:-1] = np.minimum(widths[:-1], np.abs(np.diff(height)))
-    spacing = max(0.2, reach / _SHORTEST_PERIOD / _MOST_TRIALS)
-    trials = np.arange(0.8, reach / _SHORTEST_PERIOD, spacing)
-    for refinement in (1.0, 0.2):
-        waves = _waves(2 * np.pi / reach * trials, offset, widths)
-        weighted = waves * weights.astype(np.float32)
-        taken = weighted @ explained.T.astype(np.float32)
-        (a, b), (_, c) = [
-            [np.vecdot(weighted[i], weighted[j]) - np.vecdot(taken[i], taken[j]) for j in (0, 1)] for i in (0, 1)
-        ]
-        a, c = (each + 1e-4 * float(weights @ weights) for each in (a, c))
-        pulls = weighted @ left.astype(np.float32)
-        sizes = np.array([c * pulls[0] - b * pulls[1], a * pulls[1] - b * pulls[0]]) / (a * c - b * b)
-        gains = (sizes * pulls).sum(axis=0)
+    long_baseline = np.ptp(offset[off_contact]) > 0.5 * reach
+    spacing = max(0.25, reach / _SHORTEST_PERIOD / _MOST_TRIALS)
+    periods = np.arange(0.8, reach / _SHORTEST_PERIOD, spacing)
+    for blocks in (off_contact | (not long_baseline), np.ones(len(left), dtype=bool)):
+        waves = _waves(2 * np.pi / reach * periods, offset[blocks], widths[blocks])
+        sizes, gains = _best_sines(waves, weights[blocks], left[blocks], explained[:, blocks])
         best = int(gains.argmax())
-        if gains[best] < (1 - _MOST_LEFT) * excess * (0.7 if refinement == 1 else 1):
+        share = gains[best] / (left[blocks] @ left[blocks] - noise[blocks].sum() + 1e-300)
+        if 0 <= share < 0.4:
             return None
-        trials = trials[best] + spacing * np.linspace(-1, 1, 11)
+        periods = periods[best] + spacing * np.linspace(-1, 1, 11)
     (sine, cosine), (first, second) = waves[:, best], sizes[:, best]
     ripple, shifted = first * sine + second * cosine, first * cosine - second * sine
     # A short baseline cannot show it, so then the sine must explain nearly everything, over several periods.
-    certain = gains[best] > _CERTAIN * excess and trials[5] > 2.5 and np.ptp(offset[off_contact]) < 0.5 * reach
-    seen = certain or _is_seen(*(each[off_contact] for each in (offset, weights, residuals, ripple, noise)))
-    return np.array([ripple, shifted, shifted * offset / reach]) / scale if seen else None
+    certain = share > _CERTAIN and periods[5] > 2.5 and not long_baseline
+    seen = share > 1 - _MOST_LEFT and _is_seen(*(each[off_contact] for each in (offset, weights, residuals, ripple, noise)))
+    return np.array([ripple, shifted, shifted * offset / reach]) / scale if certain or seen else None
+
+
+def _best_sines(waves: Floats, weights: Floats, left: Floats, explained: Floats) -> tuple[Floats, Floats]:
+    """For each wavenumber, the sizes (2, N) of the sine and the cosine, and the fall in misfit."""
+    weighted = waves * weights.astype(np.float32)
+    taken = weighted @ explained.T.astype(np.float32)
+    a, b, c = (np.vecdot(weighted[i], weighted[j]) - np.vecdot(taken[i], taken[j]) for i, j in ((0, 0), (0, 1), (1, 1)))
+    a, c = (each + 1e-4 * float(weights @ weights) for each in (a, c))
+    pulls = weighted @ left.astype(np.float32)
+    sizes = np.array([c * pulls[0] - b * pulls[1], a * pulls[1] - b * pulls[0]]) / (a * c - b * b)
+    return sizes, (sizes * pulls).sum(axis=0)
 
 
 def _is_seen(offset: Floats, weights: Floats, residuals: Floats, ripple: Floats, noise: Floats) -> bool:
