@@ -18,8 +18,9 @@ import fitgym
 from fitgym import kvfd
 from fitgym.lab.probe_choice import ProbeChoice
 from fitgym.lab.raw.analysis import analyse
-from fitgym.lab.raw.files import Settings, fit_curves
+from fitgym.lab.raw.files import Settings
 from fitgym.lab.raw.preparation import prepare
+from fitgym.lab.raw.spreading import fit_curves
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from raw_curves import PROBE, simulate, write_jpk
@@ -65,7 +66,7 @@ def scaling() -> None:
             write_jpk(path, {number: curves[number % 20] for number in range(count)}, grid=(count // 20, 20))
             next(fit_curves([path], SETTINGS))
             reading = seconds(lambda path=path: sum(1 for _ in fitgym.read(path)), 1)
-            whole = seconds(lambda path=path: sum(1 for _ in fit_curves([path], SETTINGS)), 1)
+            whole = seconds(lambda path=path: sum(1 for _ in fit_curves([path], SETTINGS, 1)), 1)
             tracemalloc.start()
             fitgym.read(path)[count - 1]
             row(

@@ -7,7 +7,7 @@ import gymnasium
 
 if TYPE_CHECKING:
     from fitgym import agents, kvfd, networks
-    from fitgym.common.errors import FitWarning
+    from fitgym.common.errors import FitWarning, SolveError
     from fitgym.lab.curve_fitting import curve_fit
     from fitgym.lab.fitting import fit
     from fitgym.lab.images import plot_images
@@ -15,7 +15,18 @@ if TYPE_CHECKING:
     from fitgym.lab.regions import compare_regions
 
 __version__ = "0.1.0"
-__all__ = ["FitWarning", "agents", "compare_regions", "curve_fit", "fit", "kvfd", "networks", "plot_images", "read"]
+__all__ = [
+    "FitWarning",
+    "SolveError",
+    "agents",
+    "compare_regions",
+    "curve_fit",
+    "fit",
+    "kvfd",
+    "networks",
+    "plot_images",
+    "read",
+]
 
 for _name, _module, _steps in [
     ("KVFDFit", "kvfd_fit", 300),
@@ -38,6 +49,7 @@ _HOMES = {
     "compare_regions": "fitgym.lab.regions",
     "curve_fit": "fitgym.lab.curve_fitting",
     "FitWarning": "fitgym.common.errors",
+    "SolveError": "fitgym.common.errors",
     "read": "fitgym.lab.readers",
     "plot_images": "fitgym.lab.images",
 }

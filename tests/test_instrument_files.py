@@ -16,7 +16,7 @@ from raw_curves import pieces, simulate, write_jpk
 
 import fitgym
 from fitgym import kvfd
-from fitgym.lab.raw import files
+from fitgym.lab.raw import batch, files, spreading
 from fitgym.lab.readers import curves
 
 SPHERE = ["--probe", "sphere", "--radius", "5um", "--reference-time", "0.3s"]
@@ -148,7 +148,7 @@ def test_a_damaged_file_is_read_or_refused_and_never_crashes(samples, tmp_path_f
     path = tmp_path_factory.mktemp("damaged") / name
     path.write_bytes(content[: rng.choice([len(content), rng.integers(len(content))])])
     settings = files.Settings(files.ProbeChoice("sphere", 5e-6))
-    for outcome in files.fit_curves([path], settings):
+    for outcome in files.fit_part(path, 0, None, settings, None):
         assert "broke down" not in outcome.row["message"]
         assert outcome.row["message"] if outcome.row["status"] == "failed" else outcome.row["E_ref"] > 0
 
@@ -212,8 +212,24 @@ def test_names_and_headers_stay_text_in_the_report(command):
     assert page.count("<img") == page.count('<img src="data:image/png') == 1
 
 
+def test_processes_and_a_cluster_give_the_rows_of_one_process(command, monkeypatch, cluster):
+    rng = np.random.default_rng(0)
+    write_jpk("m.jpk-force-map", {n: simulate(rng, "load-unload", baseline=1)[0] for n in range(6)}, grid=(2, 3))
+    monkeypatch.setattr(spreading, "_PART", 1)
+    monkeypatch.setattr(spreading, "_WORTH_SPREADING", 0)
+    monkeypatch.setattr(batch, "_is_image", lambda _: False)
+    tables = []
+    for options in (["--workers", "1"], ["--workers", "2"], ["--scheduler", cluster[0]]):
+        command("fit", "m.jpk-force-map", *SPHERE[:4], "--plots", "0", *options, "--out", "out", "--overwrite")
+        tables.append(pd.read_csv("out/fits.csv"))
+    assert tables[0].t_ref.nunique() == 1
+    for table in tables[1:]:
+        pd.testing.assert_frame_equal(table, tables[0])
+
+
 def test_an_interrupted_run_keeps_its_rows_under_another_name(command, monkeypatch):
     write_jpk("m.jpk-force-map", dict.fromkeys(range(3), CURVE), grid=(1, 3))
+    monkeypatch.setattr(spreading, "_PART", 1)
     analyse, calls = files.analyse, []
 
     def interrupted(*arguments):

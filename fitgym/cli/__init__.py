@@ -1,5 +1,6 @@
 """The `fitgym` command: parses, calls, prints. Each command imports what it needs, so that help is quick."""
 
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any
@@ -21,9 +22,11 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
 ) -> None:
-    pass
+    if "--help" not in sys.argv:  # Loading the libraries takes seconds, and more on first use.
+        typer.echo(f"fitgym {context.invoked_subcommand}: starting...", err=True)
 
 
 for _command in (
@@ -53,4 +56,7 @@ def _without_tracebacks(command: Callable[[], Any]) -> None:
         command()
     except (ValueError, OSError, SolveError) as error:
         typer.echo(f"Error: {error}", err=True)
+        raise SystemExit(2) from None
+    except MemoryError as error:
+        typer.echo(f"Error: there is not enough memory. {error}", err=True)
         raise SystemExit(2) from None

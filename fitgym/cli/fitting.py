@@ -48,6 +48,8 @@ def fit(
         Path | None, typer.Option(help="Repeat a run from its settings.json.", callback=take_defaults, is_eager=True)
     ] = None,
     overwrite: Overwrite = False,
+    workers: Annotated[int | None, typer.Option(min=1, help="Cores to use. By default all.")] = None,
+    scheduler: Annotated[str | None, typer.Option(help="The address of a Dask scheduler to fit on.")] = None,
     spring_constant: Annotated[str | None, _for_curves("Such as 0.05N/m. By default the file's.")] = None,
     sensitivity: Annotated[str | None, _for_curves("Such as 50nm/V. By default the file's.")] = None,
     columns: Annotated[str | None, _for_curves("A table's, in order: 'time (s),stress (Pa),strain'.")] = None,
@@ -71,7 +73,6 @@ def fit(
     regions: Annotated[
         Path | None, _for_stacks("An image with two values besides 0, whose regions are compared.")
     ] = None,
-    scheduler: Annotated[str | None, _for_stacks("The address of a Dask scheduler to fit on.")] = None,
 ) -> None:
     """Fit the KVFD model to measured curves. Exits with 1 if any curve, or every pixel of a stack, failed."""
     from fitgym.lab.probe_choice import ProbeChoice
@@ -80,7 +81,7 @@ def fit(
     choice = ProbeChoice(probe and probe.lower(), _si(radius, "length"), _si(angle, "angle"), poisson)
     t_ref, options = _si(reference_time, "time"), kept_options(context)
     described = (test, load, ramp, frame_time, first_frame, unit)
-    imaged = (time_axis, variable, _si(pixel_size, "length"), pool, background, regions, scheduler)
+    imaged = (time_axis, variable, _si(pixel_size, "length"), pool, background, regions)
     if not any(file.suffix.lower() in _STACKS for file in files):
         if any(described + imaged):
             raise ValueError("the options for a stack of images do not apply to curves, which hold their own test")
@@ -93,7 +94,9 @@ def fit(
             choice, method.lower(), t_ref, columns, _si(start, "time"), _si(end, "time"), calibration, zener
         )
         lines = count()
-        rows = fit_files(files, out, chosen, options, overwrite, plots, lambda row: _print_row(row, next(lines)))
+        rows = fit_files(
+            files, out, chosen, options, overwrite, plots, lambda row: _print_row(row, next(lines)), workers, scheduler
+        )
         failed = "failed" in _print_counts(row["status"] for row in rows)
     elif len(files) > 1:
         raise ValueError("fit one stack at a time, each with its own --out")
@@ -103,8 +106,8 @@ def fit(
         from fitgym.lab.stacks.imaging import Imaging, fit_stack
         from fitgym.lab.stacks.protocol import Protocol
 
-        given = (choice.resolve(None), Protocol(*described), Imaging(*imaged), overwrite)
-        result = fit_stack(files[0], out, *given, method=method.lower(), reference_time=t_ref)
+        given = (choice.resolve(None), Protocol(*described), Imaging(*imaged, scheduler), overwrite)
+        result = fit_stack(files[0], out, *given, method=method.lower(), reference_time=t_ref, threads=workers)
         failed = _print_counts(result["status"].to_numpy().flat) == {"failed"}
         if failed:
             typer.echo(f"The first pixel: {result['message'].to_numpy().flat[0]}", err=True)

@@ -11,7 +11,7 @@ import fitgym
 
 _VERSION = 1
 _PATHS = ("background", "regions")
-_NOT_KEPT = ("out", "overwrite", "settings", "scheduler")
+_NOT_KEPT = ("out", "overwrite", "settings", "workers", "scheduler")
 
 
 def kept_options(context: typer.Context) -> dict[str, Any]:

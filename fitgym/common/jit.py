@@ -1,11 +1,16 @@
 """The one way that loops are compiled."""
 
+import sys
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_FAST = {"reassoc", "contract"}  # Reordered sums let loops vectorise; NaN and infinity keep their meaning.
 
 
 def kernel(function: Function) -> Function:
@@ -13,17 +18,45 @@ def kernel(function: Function) -> Function:
 
     The cache misses changes in other files, so kernels that call each other share a file.
     """
-    # Reordered sums let loops vectorise; NaN and infinity keep their meaning.
-    compile_ = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
-    return cast(Function, compile_(function))
+    return _compiled(function, nogil=True, fastmath=_FAST)
 
 
 def inlined_kernel(function: Function) -> Function:
     """As `kernel`, but inlined into callers, which spares them counting references to arrays."""
-    compile_ = numba.njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"}, forceinline=True)
-    return cast(Function, compile_(function))
+    return _compiled(function, fastmath=_FAST, forceinline=True)
 
 
 def exact_kernel(function: Function) -> Function:
     """As `inlined_kernel`, but rounding as Python does."""
-    return cast(Function, numba.njit(cache=True, error_model="numpy", forceinline=True)(function))
+    return _compiled(function, forceinline=True)
+
+
+def _compiled(function: Function, **options: Any) -> Function:
+    dispatcher = numba.njit(error_model="numpy", **options)(function)
+    with suppress(RuntimeError):  # No folder is writable.
+        dispatcher._cache = _ForgivingCache(function)
+    return cast(Function, dispatcher)
+
+
+class _ForgivingCache(FunctionCache):  # type: ignore[misc]
+    """With numba's own, a damaged entry or a full disk stops the program."""
+
+    def load_overload(self, *arguments: Any) -> Any:
+        try:
+            loaded = super().load_overload(*arguments)
+        except Exception:
+            loaded = None
+            with suppress(OSError):
+                self.flush()
+        if loaded is None:
+            _announce()
+        return loaded
+
+    def save_overload(self, *arguments: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(*arguments)
+
+
+@cache
+def _announce() -> None:
+    print("fitgym is compiling for first use, which takes some seconds...", file=sys.stderr, flush=True)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -32,6 +33,22 @@ def replacing(path: PathLike) -> Iterator[Path]:
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def all_or_none(folder: Path, names: Sequence[str]) -> Iterator[Path]:
+    """Yield a scratch folder, whose files of these `names` move to `folder` if the block succeeds.
+
+    The last name goes first and comes back last, so its presence vouches for the rest.
+    """
+    folder.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=folder) as scratch:
+        yield Path(scratch)
+        for name in reversed(names):
+            (folder / name).unlink(missing_ok=True)
+        for name in names:
+            if Path(scratch, name).exists():
+                Path(scratch, name).replace(folder / name)
 
 
 def prepare_folder(folder: PathLike, names: Sequence[str], overwrite: bool) -> list[Path]:
@@ -80,3 +97,9 @@ def _digest(text: str, arrays: Arrays) -> str:
         digest.update(f"{name}{array.dtype}{array.shape}".encode())
         digest.update(array.tobytes())
     return digest.hexdigest()
+
+
+def fingerprint(spec: Any) -> str:
+    """A short name for JSON data, the same for numbers that differ by rounding only."""
+    rounded = json.loads(json.dumps(spec), parse_float=lambda text: f"{float(text):.11e}")
+    return hashlib.sha256(json.dumps(rounded, sort_keys=True).encode()).hexdigest()[:20]

@@ -10,10 +10,10 @@ from typing import Any
 import pandas as pd
 
 from fitgym.common.arrays import check_choice, check_count
+from fitgym.common.executors import executor_for
 from fitgym.common.progress import progress_bar
 from fitgym.common.storage import PathLike, prepare_folder, replacing
 from fitgym.experiments import comparison_report as report
-from fitgym.experiments.executors import executor_for
 from fitgym.experiments.runs import AGENTS, CONTROLS, FORMAT_VERSION, Record, Run, execute
 from fitgym.experiments.tasks import Task, as_json
 

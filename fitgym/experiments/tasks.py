@@ -2,7 +2,7 @@
 
 import inspect
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any
 
@@ -10,6 +10,8 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from fitgym.agents.interface import spaces_of
+from fitgym.common.storage import fingerprint
+from fitgym.solvers.fitting.function_model import FunctionModel
 
 STEP_CAP = 1000  # For an env without a time limit.
 
@@ -20,6 +22,8 @@ class Task:
 
     env: str
     settings: dict[str, Any]
+    function: str = ""
+    """A fingerprint of a fitted function, whose code can change while its name stays."""
 
     @classmethod
     def checked(cls, env: str, settings: dict[str, Any] | None = None) -> "Task":
@@ -35,6 +39,9 @@ class Task:
             task._check_setting_names()
             with task.make() as made:
                 spaces_of(made, "this command")
+                model = getattr(getattr(made.unwrapped, "episodes", None), "model", None)
+                if isinstance(model, FunctionModel):
+                    task = replace(task, function=fingerprint(model.spec()["function"]))
         except (TypeError, ImportError, gym.error.Error) as error:
             raise ValueError(str(error).split(" was raised from")[0]) from None
         return task

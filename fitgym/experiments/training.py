@@ -14,13 +14,13 @@ from PIL import Image
 
 from fitgym.common.arrays import check_choice
 from fitgym.common.progress import position_bar
-from fitgym.common.storage import PathLike, prepare_folder, replacing
+from fitgym.common.storage import PathLike, all_or_none, prepare_folder, replacing
 from fitgym.experiments.controls import Random
 from fitgym.experiments.evaluation import EVALUATION_SEED, score
 from fitgym.experiments.runs import AGENTS, Record, Run, execute, main_measure
 from fitgym.experiments.tasks import Task, as_json
 
-FILES = ("agent.safetensors", "run.json", "learning_curve.csv", "learning_curve.png", "episode.gif")
+FILES = ("learning_curve.png", "episode.gif", "learning_curve.csv", "agent.safetensors", "run.json")
 _CURVE_POINTS = 20
 _MOST_FRAMES = 75
 
@@ -43,17 +43,17 @@ def train(
     check_choice("agent", agent, AGENTS)
     run = Run(Task.checked(env, env_settings), agent, as_json(agent_settings or {}), seed, timesteps, episodes)
     run.build()  # Refuses a bad pairing or setting before anything is written.
-    paths = prepare_folder(out, FILES, overwrite)
+    prepare_folder(out, FILES, overwrite)
     with position_bar(f"Training {agent} on {run.task.env}") as show:
         trained, record = execute(run, _CURVE_POINTS, show)
-    trained.save(paths[0])
     record["random_policy"] = score(run.task, Random(run.task.make(), seed), episodes)
-    with replacing(paths[1]) as scratch:
-        scratch.write_text(json.dumps(record, indent=2))
-    with replacing(paths[2]) as scratch:
-        pd.DataFrame(record["curve"]).to_csv(scratch, index=False)
-    _draw_curve(paths[3], record)
-    _animate(paths[4], run.task, trained)
+    with all_or_none(Path(out), FILES) as scratch:
+        pd.DataFrame(record["curve"]).to_csv(scratch / "learning_curve.csv", index=False)
+        trained.save(scratch / "agent.safetensors")
+        (scratch / "run.json").write_text(json.dumps(record, indent=2))
+    # The pictures come last, so that an agent is kept even if they fail.
+    _draw_curve(Path(out, "learning_curve.png"), record)
+    _animate(Path(out, "episode.gif"), run.task, trained)
     return record
 
 
@@ -87,7 +87,6 @@ def _draw_curve(path: Path, record: Record) -> None:
 
 
 def _animate(path: Path, task: Task, agent: Any) -> None:
-    path.unlink(missing_ok=True)  # An earlier run's episode must not pass for this one's.
     if "rgb_array" not in task.make().metadata.get("render_modes", ()):
         _log.warning("%s does not render to RGB, so there is no episode.gif.", task.env)
         return

@@ -1,8 +1,5 @@
 """A fitted image as NetCDF, float TIFFs and a picture."""
 
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,22 +15,6 @@ from fitgym.lab.results import NUMBERS
 _TIFFS = tuple(name for name in NUMBERS if name != "t_ref")
 PICTURE = "images.png"
 IMAGE_FILES = (*(f"{name}.tif" for name in (*_TIFFS, "status")), PICTURE, "fits.nc")
-
-
-@contextmanager
-def all_or_none(folder: Path, names: Sequence[str]) -> Iterator[Path]:
-    """Yield a scratch folder, whose files of these `names` move to `folder` if the block succeeds.
-
-    The last name goes first and comes back last, so its presence vouches for the rest.
-    """
-    folder.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=folder) as scratch:
-        yield Path(scratch)
-        for name in reversed(names):
-            (folder / name).unlink(missing_ok=True)
-        for name in names:
-            if Path(scratch, name).exists():
-                Path(scratch, name).replace(folder / name)
 
 
 def write_images(

@@ -9,9 +9,9 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock
 
-from fitgym.common.storage import DamagedFileError, PathLike
+from fitgym.common.storage import DamagedFileError, PathLike, fingerprint
 from fitgym.networks.recipe import Recipe
-from fitgym.networks.trained import FORMAT_VERSION, Networks, fingerprint
+from fitgym.networks.trained import FORMAT_VERSION, Networks
 from fitgym.networks.training import train
 from fitgym.solvers.fitting.model import CurveModel
 

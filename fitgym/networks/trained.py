@@ -1,8 +1,6 @@
 """A trained DIN and DRN, tied to the model that they were trained for."""
 
 import copy
-import hashlib
-import json
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from typing import Any
@@ -12,7 +10,7 @@ import torch
 from torch import nn
 
 from fitgym.common.arrays import Floats
-from fitgym.common.storage import Arrays, PathLike, read_archive, write_archive
+from fitgym.common.storage import Arrays, PathLike, fingerprint, read_archive, write_archive
 from fitgym.networks import modules
 from fitgym.networks.inputs import Scaling, residual_inputs
 from fitgym.networks.recipe import Recipe
@@ -103,9 +101,3 @@ class Networks:
     @classmethod
     def load(cls, path: PathLike) -> "Networks":
         return cls.unpack(*read_archive(path, _KIND, FORMAT_VERSION))
-
-
-def fingerprint(spec: Any) -> str:
-    """A short name for JSON data, the same for numbers that differ by rounding only."""
-    rounded = json.loads(json.dumps(spec), parse_float=lambda text: f"{float(text):.11e}")
-    return hashlib.sha256(json.dumps(rounded, sort_keys=True).encode()).hexdigest()[:20]

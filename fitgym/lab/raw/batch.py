@@ -9,9 +9,9 @@ from typing import Any
 
 from fitgym.common.progress import progress_bar
 from fitgym.common.storage import prepare_folder, replacing
-from fitgym.common.threads import one_blas_thread
-from fitgym.lab.raw.files import Outcome, Settings, find_files, fit_curves
+from fitgym.lab.raw.files import Outcome, Settings, analysed, find_files, open_recording
 from fitgym.lab.raw.report import REPORT, write_report
+from fitgym.lab.raw.spreading import fit_curves
 from fitgym.lab.results import (
     CURVE_COLUMNS,
     RESULTS,
@@ -34,6 +34,8 @@ def fit_files(
     overwrite: bool = False,
     plots: int = 24,
     report_row: Callable[[Row], None] = lambda _: None,
+    workers: int | None = None,
+    scheduler: str | None = None,
 ) -> list[Row]:
     """Fit every curve, and write the table, up to `plots` pictures of fits, the maps and the report.
 
@@ -45,29 +47,21 @@ def fit_files(
         raise ValueError(f"the results would replace the input {file}; choose another --out")
     prepare_folder(out, owned, overwrite or holds_only_failures(out / RESULTS))
     outcomes: list[Outcome] = []
-    drawn: list[Outcome] = []
-    stride, fitted = 1, 0
     with (
         (out / UNFINISHED).open("w", encoding="utf-8", errors="replace", newline="", buffering=1) as table,
         progress_bar("Fitting curves", len(files), delay=1.0) as advance,
-        one_blas_thread(),
     ):
         writer = csv.DictWriter(table, CURVE_COLUMNS + ZENER_COLUMNS * settings.zener)
         writer.writeheader()
-        for outcome in fit_curves(files, settings):
+        for outcome in fit_curves(files, settings, workers, scheduler):
             writer.writerow({name: as_text(value) for name, value in outcome.row.items()})
-            outcomes.append(Outcome(outcome.row, map=outcome.map, grid=outcome.grid))
-            if outcome.analysis is not None:
-                drawn += [outcome] * (plots > 0 and fitted % stride == 0)
-                fitted += 1
-            if len(drawn) > plots:  # Thin them out evenly, since the number of curves is not known.
-                drawn, stride = drawn[::2], 2 * stride
+            outcomes.append(outcome)
             report_row(outcome.row)
             advance(outcome.share)
     _clear(out)
     (out / UNFINISHED).replace(out / RESULTS)
     rows = [outcome.row for outcome in outcomes]
-    write_report(out / REPORT, rows, options, _draw_maps(out, outcomes), _draw_fits(out, drawn))
+    write_report(out / REPORT, rows, options, _draw_maps(out, outcomes), _draw_fits(out, outcomes, settings, plots))
     return rows
 
 
@@ -91,11 +85,15 @@ def _distinct(stems: list[str]) -> list[str]:
     return stems
 
 
-def _draw_fits(out: Path, outcomes: list[Outcome]) -> list[tuple[Row, Path]]:
-    if not outcomes:
+def _draw_fits(out: Path, outcomes: list[Outcome], settings: Settings, plots: int) -> list[tuple[Row, Path]]:
+    """An even choice of the fitted curves. They are fitted again, which is quicker than keeping every fit."""
+    fitted = [outcome for outcome in outcomes if outcome.row["status"] != "failed"]
+    count = min(plots, len(fitted))
+    if count <= 0:
         return []
     from fitgym.lab.raw.plots import plot_fit
 
+    outcomes = [fitted[number * len(fitted) // count] for number in range(count)]
     rows = [outcome.row for outcome in outcomes]
     stems = [
         Path(row["file"]).stem[:50] + f"-{row['curve']}" * (each.share < 1)
@@ -103,10 +101,10 @@ def _draw_fits(out: Path, outcomes: list[Outcome]) -> list[tuple[Row, Path]]:
     ]
     paths = [out / f"{stem}{_PLOT}" for stem in _distinct(stems)]
     with progress_bar("Drawing fits", len(paths), delay=1.0) as advance:
-        for outcome, path in zip(outcomes, paths, strict=True):
-            assert outcome.analysis is not None
+        for row, path in zip(rows, paths, strict=True):
+            curve = open_recording(Path(row["file"]), settings)[row["curve"]]
             with replacing(path) as scratch:
-                plot_fit(scratch, outcome.row, outcome.analysis)
+                plot_fit(scratch, row, analysed(curve, settings, row["t_ref"]))
             advance(1)
     return list(zip(rows, paths, strict=True))
 

@@ -1,18 +1,20 @@
-"""Every curve of some files, fitted. A curve or a file that cannot be gets a `failed` row, and the rest go on."""
+"""The curves of a file, fitted. A curve or a file that cannot be gets a `failed` row, and the rest go on."""
 
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from fitgym.common.arrays import check_between, check_choice
+from fitgym.common.threads import one_blas_thread
 from fitgym.lab.probe_choice import ProbeChoice
 from fitgym.lab.raw.analysis import Analysis, analyse
 from fitgym.lab.raw.preparation import prepare
-from fitgym.lab.readers import SUFFIXES, read
+from fitgym.lab.readers import MAP_SUFFIXES, SUFFIXES, read
 from fitgym.lab.readers.curves import Calibration, Curve, Grid, Recording
 from fitgym.lab.readers.tables import check_columns
 from fitgym.lab.results import FORMAT_VERSION, METHODS, RESULTS, UNFINISHED, Row
@@ -48,7 +50,6 @@ class Outcome:
     row: Row
     share: float = 1.0
     """Of its file's curves."""
-    analysis: Analysis | None = None
     map: Path | None = None
     """The file or folder whose image the curve belongs to."""
     grid: Grid | None = None
@@ -78,38 +79,46 @@ def _is_measurement(name: Path) -> bool:
     return (name.suffix.lower() in SUFFIXES or numbered) and not hidden and name.name not in (RESULTS, UNFINISHED)
 
 
-def fit_curves(files: Sequence[Path], settings: Settings) -> Iterator[Outcome]:
-    reference_times: dict[Path, float] = {}  # One for each map, so that its pixels can be compared.
-    for file in files:
-        label: Row = {"file": str(file), "curve": 0, "format_version": FORMAT_VERSION}
-        try:
-            recording = read(file, columns=settings.columns, **vars(settings.calibration))
-        except (ValueError, OSError) as error:
-            yield Outcome(label | _failure(error))
-            continue
-        for index in range(len(recording)):
-            yield _outcome(file, recording, index, label | {"curve": index}, settings, reference_times)
-
-
-def _outcome(
-    file: Path, recording: Recording, index: int, row: Row, settings: Settings, reference_times: dict[Path, float]
-) -> Outcome:
-    group, analysis = None, None
+def fit_part(file: Path, first: int, stop: int | None, settings: Settings, t_ref: float | None) -> list[Outcome]:
+    """The curves `first` to `stop` of a file. Those of a map take `t_ref`, or else that of the first that is fitted."""
+    label: Row = {"file": str(file), "curve": first, "format_version": FORMAT_VERSION}
     try:
-        if place := recording.place(index):
-            # Asylum saves a map as a folder for each line, and Optics11 as a folder of files.
-            folder = file.parent.parent if re.fullmatch(r"Line\d+", file.parent.name) else file.parent
-            group, row = file if recording.grid else folder, row | vars(place)
-        analysis = _analysed(recording[index], settings, settings.reference_time or reference_times.get(group or file))
-        reference_times.setdefault(group or file, analysis.row["t_ref"])
-        row |= analysis.row
-    except Exception as error:  # Whatever one curve does, it must not cost the others.
-        row |= _failure(error)
-    return Outcome(row, 1 / len(recording), analysis, group, recording.grid)
+        recording = open_recording(file, settings)
+    except (ValueError, OSError) as error:
+        return [Outcome(label | _failure(error))]
+    outcomes = []
+    for index in range(len(recording))[first:stop]:
+        row, place = label | {"curve": index}, None
+        try:
+            if place := recording.place(index):
+                row |= vars(place)
+            with one_blas_thread():
+                row |= analysed(recording[index], settings, t_ref if place else None).row
+            t_ref = t_ref or row["t_ref"]
+        except Exception as error:  # Whatever one curve does, it must not cost the others.
+            row |= _failure(error)
+        outcomes.append(Outcome(row, 1 / len(recording), map_of(file) if place else None, recording.grid))
+    return outcomes
 
 
-def _analysed(curve: Curve, settings: Settings, t_ref: float | None) -> Analysis:
-    probe = settings.probe.resolve(curve.probe)
+def map_of(file: Path) -> Path:
+    """JPK saves a map as one file, Asylum as a folder for each line, and Optics11 as a folder of files."""
+    if file.suffix.lower() in MAP_SUFFIXES:
+        return file
+    return file.parent.parent if re.fullmatch(r"Line\d+", file.parent.name) else file.parent
+
+
+def open_recording(file: Path, settings: Settings) -> Recording:
+    return _opened(file, file.stat().st_mtime_ns, file.stat().st_size, settings.columns, settings.calibration)
+
+
+@lru_cache(maxsize=1)  # A large map takes longer to open than a part of it does to fit.
+def _opened(file: Path, changed: int, size: int, columns: str | None, calibration: Calibration) -> Recording:
+    return read(file, columns=columns, **vars(calibration))
+
+
+def analysed(curve: Curve, settings: Settings, t_ref: float | None) -> Analysis:
+    probe, t_ref = settings.probe.resolve(curve.probe), settings.reference_time or t_ref
     with np.errstate(all="ignore"):
         analysis = analyse(
             prepare(curve, probe, settings.start, settings.end), probe, settings.method, t_ref, settings.zener

@@ -19,6 +19,7 @@ ODDS = Odds(1 + 1 / PRIOR.high[2])
 """A point is `[the dashpot's share of the modulus, alpha, surface]`, and these odds are the prior's `ratio`."""
 _LEAD_IN = 8  # Knots on the way from contact to a table's first sample.
 _QUIETEST = 1e-4  # Of the peak: the error of the model's own arithmetic.
+_STIFFEST = 3.0  # Times force over depth, for an elastic sample. A viscous one is stiffer against quick changes.
 _FIRST_NOISE = 0.01
 
 
@@ -75,12 +76,43 @@ class Joint:
             log_ratio = np.log(points[1] / (ODDS.whole - points[1]))
         return log_quantities(PRIOR, self.time_scale, points[0], points[2], log_ratio, t_ref)
 
-    def follow_background(self, background: Floats) -> None:
-        """Only a real force bends the cantilever, so the tip was further in by the rest."""
-        prepared = self.prepared
-        if prepared.compliance:
-            moved = prepared.path + prepared.compliance / prepared.length * background
-            self.path = self.history.path = moved[: prepared.knots]
+    def follow(self, fitted: "Fitted", measured: Prepared) -> None:
+        """Take the tip's path from a fit. `measured` is the curve as it was prepared.
+
+        Only a real force bends the cantilever, so the tip was further in by the background. And noise in the force
+        is noise in the path, which a model with a lower alpha would pass on less, and so seem to fit better. So the
+        model gets a smooth path, and what the fit makes of the difference is taken from the force instead.
+        """
+        if not measured.compliance or measured.height is None:
+            return
+        bend, knots = measured.compliance / measured.length, measured.knots
+        background = fitted.coefficients[:-1] @ measured.background[:-1]  # The last column is drag, which is real.
+        rough, point = (measured.path + bend * background)[:knots], fitted.solution.point[None]
+        self.path = self.history.path = rough
+        before = self.shapes(point)[0]
+        limit = 4 * bend * measured.noise / np.sqrt(measured.counts[:knots])
+        roughness = _roughness(measured, measured.height[:knots] - rough, before[:knots])
+        self.history.path = rough + roughness.clip(-limit, limit)
+        shift = fitted.solution.amplitude * (self.shapes(point)[0] - before)
+        self.prepared = replace(measured, force=measured.force + shift)
+
+
+def _roughness(prepared: Prepared, deflection: Floats, model: Floats) -> Floats:
+    """What a cubic on each of the ramp and the part after it leaves of the deflection."""
+    roughness, touch = np.zeros(len(deflection)), int(np.argmax(model > 0))
+    if prepared.kind == "cyclic":
+        return roughness
+    height = prepared.height if prepared.height is not None else prepared.path
+    unloads = prepared.kind == "load-unload"
+    corner = int(height[: len(model)].argmax() if unloads else np.argmax(model >= 0.99 * model.max())) + 1
+    for piece, by_time in ((slice(touch, corner), True), (slice(corner, len(model)), unloads)):
+        if len(x := prepared.time[piece] if by_time else np.arange(piece.start, piece.stop)) > 12:
+            powers = np.vander((x - x[0]) / (x[-1] - x[0]) - 0.5, 4)
+            weighted = powers.T * prepared.counts[piece]
+            roughness[piece] = deflection[piece] - powers @ np.linalg.solve(
+                weighted @ powers, weighted @ deflection[piece]
+            )
+    return roughness
 
 
 @dataclass(frozen=True)
@@ -122,12 +154,13 @@ def best_fits(joint: Joint) -> tuple[Fitted, Fitted]:
         ridge = joint.ridge(1 / ridge.target.weights)
         first = Fitted(ridge, ridge.descend(first.solution.point, tolerance=0.02), prepared)
     for tolerance in (0.1, 1e-3):
-        joint.follow_background(first.coefficients[:-1] @ prepared.background[:-1])  # The last column is drag.
-        ridge = joint.ridge(noise_of(first, joint.peak))
-        first = Fitted(ridge, ridge.descend(first.solution.point, tolerance=tolerance), prepared)
+        noise = noise_of(first, joint.peak)
+        joint.follow(first, prepared)
+        ridge = joint.ridge(noise)
+        first = Fitted(ridge, ridge.descend(first.solution.point, tolerance=tolerance), joint.prepared)
     best = first.solution
     power_law = best if best.point[0] == 1 else ridge.descend(power_law.point, fixed=1, tolerance=0.1)
-    return first, Fitted(ridge, power_law, prepared)
+    return first, Fitted(ridge, power_law, joint.prepared)
 
 
 def _ripple(fitted: Fitted) -> Floats | None:
@@ -157,4 +190,13 @@ def noise_of(fitted: Fitted, peak: float) -> Floats:
             spread = white[blocks] + np.mean(shares * (residuals[blocks] ** 2 - white[blocks])).clip(0) / shares
             scaled = residuals[blocks] / np.sqrt(spread)
             variances[blocks] = spread * Residuals.of_one(scaled, parameters).variance
-    return np.asarray(np.sqrt(np.maximum(variances, (_QUIETEST * peak) ** 2)))
+    # Slow noise enters twice: as force, and through the depth, on a sample that is stiffest where it was pressed most.
+    depth = np.maximum.accumulate(prepared.path - fitted.solution.point[2]).clip(0.05) * prepared.length
+    stiffness = (
+        _STIFFEST
+        / (1 - min(fitted.solution.point[1], 0.7))
+        * np.where(prepared.held, fitted.curve, np.maximum.accumulate(fitted.curve))
+        / depth
+    )
+    doubled = white * (1 + prepared.compliance * stiffness * ~prepared.off_contact) ** 2
+    return np.asarray(np.sqrt(np.maximum(variances, doubled if prepared.compliance else (_QUIETEST * peak) ** 2)))

@@ -6,7 +6,8 @@ import numpy as np
 import xarray as xr
 
 import fitgym
-from fitgym.lab.image_files import IMAGE_FILES, PICTURE, all_or_none, write_images
+from fitgym.common.storage import all_or_none
+from fitgym.lab.image_files import IMAGE_FILES, PICTURE, write_images
 from fitgym.lab.readers.curves import Grid
 from fitgym.lab.results import FORMAT_VERSION, NUMBERS, Row, unit_of
 

@@ -46,7 +46,9 @@ def find_ripple(
     ripple, shifted = first * sine + second * cosine, first * cosine - second * sine
     # A short baseline cannot show it, so then the sine must explain nearly everything, over several periods.
     certain = share > _CERTAIN and periods[5] > 2.5 and not long_baseline
-    seen = share > 1 - _MOST_LEFT and _is_seen(*(each[off_contact] for each in (offset, weights, residuals, ripple, noise)))
+    seen = share > 1 - _MOST_LEFT and _is_seen(
+        *(each[off_contact] for each in (offset, weights, residuals, ripple, noise))
+    )
     return np.array([ripple, shifted, shifted * offset / reach]) / scale if certain or seen else None
 
 

@@ -12,7 +12,8 @@ from fitgym.lab.readers.jpk_text import is_jpk_text, read_jpk_text
 from fitgym.lab.readers.optics11 import is_optics11, read_optics11
 from fitgym.lab.readers.tables import EXPORT_ROUTE, parse_table
 
-_JPK = (".jpk-force", ".jpk-force-map", ".jpk-qi-data", ".jpk-qi-series")
+MAP_SUFFIXES = (".jpk-force-map", ".jpk-qi-data")
+_JPK = (".jpk-force", ".jpk-qi-series", *MAP_SUFFIXES)
 _TEXT = (".csv", ".tsv", ".txt", ".dat", ".gz")
 _UNREAD = {
     ".spm": "Bruker NanoScope",

@@ -10,9 +10,9 @@ import xarray as xr
 from fitgym import kvfd
 from fitgym.common.arrays import Bools, check_between
 from fitgym.common.cluster import connected
-from fitgym.common.storage import prepare_folder
+from fitgym.common.storage import all_or_none, prepare_folder
 from fitgym.lab.fitting import fit
-from fitgym.lab.image_files import IMAGE_FILES, all_or_none, write_images
+from fitgym.lab.image_files import IMAGE_FILES, write_images
 from fitgym.lab.regions import compare_regions
 from fitgym.lab.results import COLUMNS, FORMAT_VERSION, RESULTS, SETTINGS, as_text
 from fitgym.lab.stacks.protocol import Protocol
