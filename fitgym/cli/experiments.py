@@ -29,8 +29,10 @@ def demo(
 ) -> None:
     """Let DQMP solve KVFDFit-v0 episodes, print its errors beside its baselines', and draw a picture."""
     typer.echo(f"KVFDFit-v0, {test}: {episodes} episodes from random starts, and the median error of each parameter")
+    from fitgym.common.storage import prepare_folder
     from fitgym.experiments import demo as experiment
 
+    prepare_folder(out, [], overwrite=True)
     typer.echo(f"{'agent':12}{'steps':10}{'box error':>10}{'E0':>9}{'alpha':>9}{'tau':>9}")
     outcomes = []
     for outcome in experiment.play(test, episodes, seed):

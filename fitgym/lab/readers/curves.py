@@ -1,5 +1,6 @@
 """What every reader gives: raw curves in SI units, and their places in a map."""
 
+import errno
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from fitgym.kvfd.probes import Probe
 
 MAX_BYTES = 200_000_000
 MAX_GRID = 4096
+_OUTSIDE_THE_FILE = (errno.ENOENT, errno.EACCES, errno.ENOSPC)
 Measure = Literal["height", "tip", "depth", "strain"]
 
 
@@ -87,9 +89,9 @@ def reading() -> Iterator[None]:
     try:
         with np.errstate(all="ignore"):
             yield
-    except (ValueError, FileNotFoundError, PermissionError):
-        raise
     except Exception as error:
+        if isinstance(error, ValueError) or getattr(error, "errno", None) in _OUTSIDE_THE_FILE:
+            raise
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error) or type(error).__name__
         raise ValueError(f"the file is damaged or incomplete: {cause[:200]}") from error
 

@@ -1,5 +1,7 @@
 """Image stacks on disk, read a few rows at a time."""
 
+import math
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -13,6 +15,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from fitgym.common.arrays import Floats, Ints, check_choice
+from fitgym.kvfd.protocols import MAX_SAMPLES
+from fitgym.lab.readers.curves import reading
 from fitgym.lab.units import si_factor
 
 MAX_PIXELS = 20_000_000
@@ -77,18 +81,22 @@ def open_stack(path: Path, scratch: Path, time_axis: str | None = None, variable
     check_choice("time axis", time_axis, (None, "first", "last"))
     if path.suffix.lower() in (".nc", ".nc4"):
         try:
-            dataset = xr.open_dataset(path, decode_times=False, decode_timedelta=False, cache=False)
+            with reading():
+                dataset = xr.open_dataset(path, decode_times=False, decode_timedelta=False, cache=False)
         except (ValueError, OSError) as error:
             raise ValueError(f"{path} is damaged, or is no NetCDF file: {str(error).splitlines()[0]}") from None
         with dataset:
-            yield _without_lost_frames(_from_netcdf(dataset, variable, time_axis))
+            with reading():
+                stack = _without_lost_frames(_from_netcdf(dataset, variable, time_axis))
+            yield stack
         return
     is_numpy = path.suffix.lower() == ".npy"
     try:
-        array = _numpy_array(path) if is_numpy else _tiff_array(path, scratch)
+        with reading():
+            array = _numpy_array(path) if is_numpy else _tiff_array(path, scratch)
         if array.path.stat().st_size < array.offset + np.prod(array.shape) * array.dtype.itemsize:
-            raise EOFError("it is cut short")
-    except (ValueError, EOFError, IndexError, RuntimeError) as error:
+            raise ValueError("it is cut short")
+    except ValueError as error:
         raise ValueError(f"{path} cannot be read as a stack: {error}") from None
     _check_array(array.shape, array.dtype)
     if (time_axis or ("last" if is_numpy else "first")) == "first":
@@ -106,11 +114,14 @@ def _check_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
         raise ValueError(f"a stack is real numbers over rows, columns and time, but this is {dtype} of shape {shape}")
 
 
+def _check_size(rows: int, columns: int, frames: int) -> None:
+    if rows * columns > MAX_PIXELS or frames > MAX_SAMPLES:
+        limits = f"{MAX_PIXELS:,} pixels and {MAX_SAMPLES:,} frames"
+        raise ValueError(f"the stack's {rows} by {columns} pixels and {frames:,} frames are past the limit of {limits}")
+
+
 def _stack(source: Any, **details: Any) -> Stack:
-    if source.shape[0] * source.shape[1] > MAX_PIXELS:
-        raise ValueError(
-            f"the stack's {source.shape[0]} by {source.shape[1]} pixels are past the limit of {MAX_PIXELS:,}"
-        )
+    _check_size(*source.shape)
     return Stack(source, np.arange(source.shape[2]), **details)
 
 
@@ -131,6 +142,9 @@ def _tiff_array(path: Path, scratch: Path) -> RawArray:
             raise ValueError(f"it must hold one grey image for each time, but has shape {shape}")
         if one_series and series.dataoffset is not None:
             return RawArray(path.resolve(), series.dataoffset, dtype.newbyteorder(file.byteorder), shape, (0, 1, 2))
+        _check_size(shape[1], shape[2], shape[0])
+        if math.prod(shape) * dtype.itemsize > shutil.disk_usage(scratch).free:
+            raise ValueError("the output folder has no room to unpack it")
         with (scratch / "frames").open("wb") as unpacked:
             for page in file.pages:
                 if page.shape != file.pages[0].shape:
@@ -181,6 +195,7 @@ def _without_lost_frames(stack: Stack) -> Stack:
     return replace(stack, frames=np.flatnonzero(present))
 
 
+@reading()
 def read_image(path: Path) -> NDArray[Any]:
     """One grey or colour picture."""
     if path.suffix.lower() == ".npy":
