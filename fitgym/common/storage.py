@@ -79,7 +79,7 @@ def read_archive(path: PathLike, kind: str, version: int) -> tuple[dict[str, Any
     try:
         with safetensors.safe_open(path, framework="numpy") as file:
             header = file.metadata() or {}
-            arrays = file.get_tensors()
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 - it is no dict.
     except (safetensors.SafetensorError, TypeError) as error:
         raise DamagedFileError(f"{path} is damaged, or is no {kind} file: {error}") from None
     if header.get("kind") != kind:
