@@ -1,6 +1,7 @@
 import gzip
 import json
 import struct
+import zipfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -249,6 +250,30 @@ def test_too_large_a_file_is_refused(samples, monkeypatch, name):
     monkeypatch.setattr(curves, "MAX_BYTES", 3000)
     with pytest.raises(ValueError, match="past the limit"):
         fitgym.read(samples / name)[0]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        (b"encoder.scaling.multiplier", b"lost", "how its channel vDeflection is encoded"),
+        (b"distance.base-calibration-slot=volts", b"distance.base-calibration-slot=force", "in a circle"),
+    ],
+)
+def test_a_damaged_jpk_header_names_the_cause(samples, tmp_path, old, new, cause):
+    with zipfile.ZipFile(samples / "a.jpk-force") as whole, zipfile.ZipFile(tmp_path / "a.jpk-force", "w") as damaged:
+        for name in whole.namelist():
+            damaged.writestr(name, whole.read(name).replace(old, new))
+    with pytest.raises(ValueError, match=cause):
+        fitgym.read(tmp_path / "a.jpk-force")[0]
+
+
+@pytest.mark.parametrize(("place", "cause"), [(12, "shorter than its header says"), (136, "disagree")])
+def test_an_igor_header_that_states_a_huge_size_is_refused(samples, tmp_path, place, cause):
+    content = bytearray((samples / "a.ibw").read_bytes())
+    struct.pack_into("<i", content, place, 2**31 - 1)
+    (tmp_path / "a.ibw").write_bytes(content)
+    with pytest.raises(ValueError, match=cause):
+        fitgym.read(tmp_path / "a.ibw")[0]
 
 
 def test_too_large_a_grid_is_refused(tmp_path):

@@ -20,6 +20,7 @@ _WORST_HOLD = 0.25  # Of the change in the hold that an elastic sample would not
 _LEAST_MISFIT = 1e-3  # Of the peak force.
 _LEAST_DOUBT = 0.01  # In log E_ref, for the form of the baseline and the block means, which residuals do not show.
 _LEAST_BASELINE = 0.12  # Of the tip's travel.
+_WIDEST_INTERVAL = 1e9  # A ratio.
 _DEEPEST_SPHERE = 0.5  # Of the radius. Hertz's force is then 5% too high.
 _LARGEST_STRAIN = 0.2
 _WALLS = (float(np.log(PRIOR.low[2])), float(np.log(PRIOR.high[2])))
@@ -59,6 +60,8 @@ def analyse(
         flags |= Finding.UNCONVERGED * (not converged)
     estimate = _posterior_mean(joint, best, slices, t_ref) if method == "bayes" else _at(joint, best.solution, t_ref)
     low, high = np.minimum(ends[:, 0], estimate), np.maximum(ends[:, 1], estimate)  # An interval holds its estimate.
+    if not high[3] - low[3] < np.log(_WIDEST_INTERVAL):
+        raise ValueError("the curve does not determine a modulus: its force does not follow its depth")
     if prepared.contact_time is None:
         low[3], high[3] = (
             estimate[3] + sign * np.hypot(end[3] - estimate[3], _LEAST_DOUBT) for sign, end in ((-1, low), (1, high))

@@ -91,4 +91,4 @@ def _text(path: Path) -> str:
     decoded = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "utf_16_le", "cp1252"]).best()
     if decoded is None:
         raise ValueError(f"the file is not text, nor of a format that fitgym reads; {EXPORT_ROUTE}")
-    return str(decoded).replace("\r\n", "\n").replace("\r", "\n")
+    return str(decoded).replace("\r\n", "\n").replace("\r", "\n").replace("\N{NO-BREAK SPACE}", " ")

@@ -1,5 +1,6 @@
 """Asylum Research's force curves, which are Igor binary waves."""
 
+import math
 import re
 import struct
 from pathlib import Path
@@ -31,6 +32,10 @@ def _check_header(header: bytes, file_size: int) -> None:
     sizes, points = struct.unpack_from(f"{order}13i", header, 4), struct.unpack_from(f"{order}i", header, 76)[0]
     if min(*sizes, points) < 0 or max(sum(sizes), points) > file_size:
         raise ValueError("the file is damaged or incomplete: it is shorter than its header says")
+    shape = [length for length in struct.unpack_from(f"{order}4i", header, 132) if length]
+    kind = struct.unpack_from(f"{order}h", header, 80)[0]
+    if math.prod(shape) != points or sizes[0] != 320 + points * {2: 4, 4: 8}.get(kind, -1):
+        raise ValueError("the wave holds no real numbers, or is damaged: the sizes in its header disagree")
 
 
 def _curve(path: Path, calibration: Calibration) -> Curve:

@@ -13,6 +13,7 @@ from fitgym.kvfd.probes import Probe
 
 MAX_BYTES = 200_000_000
 MAX_GRID = 4096
+_BARE_MESSAGES = ("could not convert", "invalid literal", "buffer size", "cannot reshape")  # Python's and NumPy's.
 _OUTSIDE_THE_FILE = (errno.ENOENT, errno.EACCES, errno.ENOSPC)
 Measure = Literal["height", "tip", "depth", "strain"]
 
@@ -90,7 +91,8 @@ def reading() -> Iterator[None]:
         with np.errstate(all="ignore"):
             yield
     except Exception as error:
-        if isinstance(error, ValueError) or getattr(error, "errno", None) in _OUTSIDE_THE_FILE:
+        explained = isinstance(error, ValueError) and not str(error).startswith(_BARE_MESSAGES)
+        if explained or getattr(error, "errno", None) in _OUTSIDE_THE_FILE:
             raise
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error) or type(error).__name__
         raise ValueError(f"the file is damaged or incomplete: {cause[:200]}") from error

@@ -11,7 +11,8 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from afmformats.formats.fmt_jpk.jpk_data import load_dat_unit
+from afmformats.errors import AFMFileFormatError
+from afmformats.formats.fmt_jpk.jpk_data import load_dat_raw
 
 from fitgym.common.arrays import Floats
 from fitgym.lab.readers.curves import (
@@ -32,7 +33,7 @@ _PROPERTY = re.compile(r"^([^#=\n]+)=([^\r\n]*)", re.MULTILINE)  # A general par
 _SEGMENT = re.compile(r"(|index/\d+/)segments/(\d+)/segment-header\.properties")
 _HEADER = "force-segment-header."
 _CONVERSION = "channel.{}.conversion-set.conversion.{}."
-_UNIT_STEP = np.array([0, 1], ">i2").tobytes()
+_LONGEST_CHAIN = 8
 
 
 def read_jpk(path: Path, calibration: Calibration) -> Recording:
@@ -130,18 +131,32 @@ class _Archive:
 
     def _channel(self, segment: str, header: Properties, name: str, slot: str) -> Floats:
         prefix = f"channel.{name}."
-        settings: dict[str, str | float] = {
-            key: float(value) if key.endswith((".multiplier", ".offset")) else value
-            for key, value in header.items()
-            if key.startswith(prefix)
-        }
-        settings.setdefault(f"{prefix}data.encoder.scaling.unit.unit", "")  # Asked for, and not used.
-        settings.setdefault(f"{_CONVERSION.format(name, slot)}name", slot)
         raw = self._bytes(segment + header.get(f"{prefix}data.file.name", f"channels/{name}.dat"))
-        if not header.get(f"{prefix}type", header.get(f"{prefix}data.type", "")).startswith("float"):
-            return np.asarray(load_dat_unit(io.BytesIO(raw), name, settings, slot)[0])
-        # afmformats decodes integers only, but shows the conversion of floats by what it makes of 0 and 1.
-        encoder = {"type": "signedshort", "scaling.multiplier": 1.0, "scaling.offset": 0.0}
-        plain = settings | {f"{prefix}data.encoder.{key}": value for key, value in encoder.items()}
-        zero, one = load_dat_unit(io.BytesIO(_UNIT_STEP), name, plain, slot)[0]
-        return np.asarray(zero + (one - zero) * np.frombuffer(raw, ">f4").astype(np.float64))
+        if header.get(f"{prefix}type", header.get(f"{prefix}data.type", "")).startswith("float"):
+            values = np.frombuffer(raw, ">f4").astype(np.float64)  # afmformats decodes integers only.
+        else:
+            values = _decoded(raw, name, {key: value for key, value in header.items() if "encoder." in key})
+        factor, offset = _conversion(header, name, slot)
+        return factor * values + offset
+
+
+def _decoded(raw: bytes, name: str, encoder: Properties) -> Floats:
+    settings = {
+        key: float(value) if key.endswith((".multiplier", ".offset")) else value for key, value in encoder.items()
+    }
+    try:
+        return np.asarray(load_dat_raw(io.BytesIO(raw), name, settings))
+    except AFMFileFormatError:  # It is no Exception, and would stop a whole batch.
+        raise ValueError(f"the file does not say how its channel {name} is encoded") from None
+
+
+def _conversion(header: Properties, name: str, slot: str) -> tuple[float, float]:
+    """Each calibration builds on another, down to the stored values."""
+    factor, offset = 1.0, 0.0
+    for _ in range(_LONGEST_CHAIN):
+        if slot == header[f"channel.{name}.conversion-set.conversions.base"]:
+            return factor, offset
+        step = _CONVERSION.format(name, slot)
+        offset += factor * float(header[f"{step}scaling.offset"])
+        factor, slot = factor * float(header[f"{step}scaling.multiplier"]), header[f"{step}base-calibration-slot"]
+    raise ValueError(f"the calibrations of the channel {name} refer to each other in a circle")
