@@ -22,7 +22,7 @@ VARIANTS = [(name, {}) for name in IDS] + [
     ("KVFDFit-v0", {"test": "creep", "steps": "whitened", "reward": "blended", "start": "din", "noise": "rayleigh"}),
     ("KVFDFit-v0", {"test": "load-unload", "reward": "curve", "prior": fitgym.kvfd.WIDE_PRIOR, "noise_level": 0}),
     ("GridWorld-v0", {"layout": ["S..#", ".#..", "...."], "goal": "moving", "observation_noise": 0.1}),
-    ("CurveFit-v0", {"function": "three-peaks", "steps": "whitened", "reward": "curve"}),
+    ("CurveFit-v0", {"steps": "whitened", "reward": "curve", "noise": "uniform"}),
     ("GridWorld-v0", {"size": (2, 3), "goal": "random"}),
     ("CartPoleTrack-v0", {"classic": True, "track": 0.2, "observation_noise": 1.0}),
 ]

@@ -12,7 +12,7 @@ from PIL import Image
 import fitgym
 from fitgym import kvfd
 from fitgym.experiments.dqmp_paper import measurements
-from fitgym.lab import blocks
+from fitgym.lab import blocks, image_files
 from fitgym.lab.stacks import imaging
 
 TEST = kvfd.Creep(kvfd.Plate(), 800, 0.25, np.arange(1, 51) / 10)
@@ -114,7 +114,7 @@ def write_netcdf(path):
 )
 def test_every_kind_of_stack_gives_the_same_images(command, plain, name, write, options, monkeypatch):
     write(name)
-    monkeypatch.setattr(imaging, "plot_images", lambda *_: Figure())
+    monkeypatch.setattr(image_files, "plot_images", lambda *_: Figure())
     assert command("fit", name, *OPTIONS, *options)[0] == 0
     with xr.open_dataset("out/fits.nc") as result:
         assert result.alpha.values == pytest.approx(plain.alpha.values, rel=1e-4)
@@ -144,7 +144,7 @@ def test_an_interrupted_run_leaves_the_earlier_result_whole(command, monkeypatch
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(imaging, "plot_images", interrupt)
+    monkeypatch.setattr(image_files, "plot_images", interrupt)
     assert command("fit", "a.npy", *OPTIONS, *FRAMES, "--pool", "1", "--overwrite")[0] != 0
     assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
 
