@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import fitgym
+from fitgym.lab.readers import tables
 from fitgym.lab.units import parse_quantity, si_factor
 
 HEADER = "time (s),depth (um),force (nN)"
@@ -118,6 +119,26 @@ def test_columns_can_be_named_in_place_of_a_header(tmp_path, separator, top):
     body = body if separator == "," else body.replace(".", ",")
     curve = read(tmp_path, top + body, columns="force (nN),-,time (ms),depth (um)")
     assert [*curve.time * 1e3, *curve.position * 1e6, *curve.force * 1e9] == pytest.approx([1.5, 2.5, 2, 3, 7, 8])
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", " "])
+@pytest.mark.parametrize(
+    "last", ["900.5,2,3", "900.5,2,NaN", "900.5,2,3,4", "1.5,2,3", "900.5,2,1e999", "900.5,2,1_250"]
+)
+def test_a_long_table_reads_as_a_short_one_does(tmp_path, monkeypatch, separator, last):
+    text = "time,depth,force\ns,m,N\n" + "".join(f"{row}.25,0.5,{row}\n" for row in range(400)) + last
+    text = text.replace(",", separator).replace(".", "," if separator == ";" else ".").replace("_", ".")
+
+    def outcome():
+        try:
+            curve = read(tmp_path, text)
+        except ValueError as error:
+            return str(error)
+        return curve.time.tolist(), curve.force.tolist(), curve.notes
+
+    quick = outcome()
+    monkeypatch.setattr(tables, "_GLIMPSE", 10**6)
+    assert quick == outcome()
 
 
 def test_deflection_needs_a_calibration(tmp_path):

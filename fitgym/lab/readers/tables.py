@@ -3,10 +3,11 @@
 import csv
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fitgym.common.arrays import Floats
 from fitgym.lab.readers.curves import Calibration, Curve, Measure
 from fitgym.lab.readers.numerals import parse_numbers
 from fitgym.lab.units import quantity_of, si_factor
@@ -16,6 +17,7 @@ EXPORT_ROUTE = (
     "'time (s),height (nm),force (nN)', and give --spring-constant"
 )
 _HEADER_LINES = 500
+_GLIMPSE = 200  # Lines.
 _SEPARATORS = ",;\t| "
 _COMMENT = re.compile(r"\s*#(\s|$)")  # With the space, since a spreadsheet's #N/A is a missing value.
 _MISSING = frozenset(["", "nan", "na", "n/a", "#n/a", "null", "none", "-"])
@@ -82,27 +84,52 @@ def parse_table(
 ) -> Curve:
     """`columns` stands for the header, if given. `stated` is the file's own calibration."""
     layout = _layout(lines, columns, ignored)
-    numbers, rows = _rows(lines, layout)
+    numbers, rows = _rows(lines[: layout.first_line + _GLIMPSE], layout)
     below = [""] * len(_ROLES)
     if rows and not re.search(r"\d", "".join(rows[0])) and not _MISSING.issuperset(map(str.lower, rows[0])):
-        below, numbers = [cell.strip("()[]") for cell in rows.pop(0)], numbers[1:]  # Units have a row of their own.
+        below, layout = [cell.strip("()[]") for cell in rows[0]], replace(layout, first_line=numbers[0])  # Units.
     quantities, factors = zip(*map(_scale, _ROLES, layout.columns, below), strict=True)
-    whole = [index for index, row in enumerate(rows) if _MISSING.isdisjoint(map(str.lower, row))]
-    if len(whole) <= len(rows) / 2:
-        raise ValueError("half of the table's rows or more lack a value" if rows else "the table has no rows")
-    notes = (f"rows with a missing value were left out: {len(rows) - len(whole)}",) * (len(whole) < len(rows))
-    numbers, rows = [numbers[index] for index in whole], [rows[index] for index in whole]
-    time, position, force = (parse_numbers(rows, numbers, list(_ROLES), layout.separator == ",") * factors).T.copy()
-    for row in np.flatnonzero(np.diff(time) <= 0):
-        raise ValueError(
-            f"times must increase, but line {numbers[row + 1]} has {rows[row + 1][0]} after {rows[row][0]}"
-        )
+    values, notes = _plain_values(lines, layout) or _values(lines, layout)
+    time, position, force = (values * factors).T.copy()
     if (quantities[1] == "strain") != (quantities[2] == "stress"):
         raise ValueError("the table must hold depth with force, or strain with stress")
     spring = None
     if quantities[2] != "stress":
         force, spring = calibration.force(force, quantities[2], stated or Calibration())
     return Curve(time, position, force, _MEASURES[layout.columns[1].kind], spring, notes=notes)
+
+
+def _values(lines: list[str], layout: _Layout) -> tuple[Floats, tuple[str, ...]]:
+    """The numbers (rows, roles), and a note of any rows that were left out."""
+    numbers, rows = _rows(lines, layout)
+    whole = [index for index, row in enumerate(rows) if _MISSING.isdisjoint(map(str.lower, row))]
+    if len(whole) <= len(rows) / 2:
+        raise ValueError("half of the table's rows or more lack a value" if rows else "the table has no rows")
+    notes = (f"rows with a missing value were left out: {len(rows) - len(whole)}",) * (len(whole) < len(rows))
+    numbers, rows = [numbers[index] for index in whole], [rows[index] for index in whole]
+    values = parse_numbers(rows, numbers, list(_ROLES), layout.separator == ",")
+    for row in np.flatnonzero(np.diff(values[:, 0]) <= 0):
+        raise ValueError(
+            f"times must increase, but line {numbers[row + 1]} has {rows[row + 1][0]} after {rows[row][0]}"
+        )
+    return values, notes
+
+
+def _plain_values(lines: list[str], layout: _Layout) -> tuple[Floats, tuple[str, ...]] | None:
+    """The same from NumPy, ten times as fast, for a long table of bare numbers whose top reads alike both ways."""
+    body = lines[layout.first_line :]
+    if len(body) <= _GLIMPSE:
+        return None
+    if layout.separator != "," and not any("." in line for line in body):
+        body = [line.replace(",", ".") for line in body]
+    try:
+        top = _values(lines[: layout.first_line + _GLIMPSE], layout)[0]
+        table = np.loadtxt(body, delimiter=layout.separator.strip(" ") or None, comments=None, ndmin=2)
+        values = table[:, [column.index for column in layout.columns]]
+    except (ValueError, IndexError):
+        return None
+    sound = table.shape[1] <= layout.width and np.isfinite(values).all() and (np.diff(values[:, 0]) > 0).all()
+    return (values, ()) if sound and np.array_equal(values[: len(top)], top) else None
 
 
 def _rows(lines: list[str], layout: _Layout) -> tuple[list[int], list[list[str]]]:
