@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 import time
@@ -10,6 +11,8 @@ import pytest
 from fitgym import cli
 from fitgym.networks import Recipe, store
 
+# Test workers and their subprocesses share the cores, where idle threads would only spin.
+os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 hypothesis.settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
 hypothesis.settings.load_profile("quick")
 
