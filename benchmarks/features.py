@@ -10,26 +10,12 @@ import time
 
 import gymnasium as gym
 import numpy as np
+from report import play, seconds
 
 import fitgym
 
 RNG = np.random.default_rng(80_104)
 PEER_CURVES = 20  # A peer that takes curves one at a time is timed on these, and scaled.
-
-
-def play(env, steps: int):
-    single = isinstance(env, gym.Env)
-    count = (env.action_space if single else env.single_action_space).n
-    actions = RNG.integers(count, size=steps).tolist() if single else RNG.integers(count, size=(steps, env.num_envs))
-
-    def run() -> None:
-        env.reset(seed=1)
-        for action in actions:
-            _, _, terminated, truncated, _ = env.step(action)
-            if single and (terminated or truncated):
-                env.reset()
-
-    return run
 
 
 def single_env(name: str, **settings):
@@ -105,16 +91,10 @@ FEATURES = {
 """Each job, its usual size, and its peer's name."""
 
 
-def timed(job) -> float:
-    began = time.perf_counter()
-    job()
-    return time.perf_counter() - began
-
-
 if __name__ == "__main__":
     ours, theirs, scale = FEATURES[sys.argv[1]][0](int(sys.argv[2]))
     ours()
-    finished, again = time.time(), min(timed(ours) for _ in range(2))
+    finished, again = time.time(), seconds(ours, 2)
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
-    peer = theirs and scale * min(timed(theirs) for _ in range(2))
+    peer = theirs and scale * seconds(theirs, 2)
     print(json.dumps({"finished": finished, "again": again, "memory": memory, "peer": peer}))

@@ -17,8 +17,8 @@ def seconds(job: Callable[[], object], repeats: int = 3) -> float:
     return min(times)
 
 
-def steps_per_second(env: gym.Env | gym.vector.VectorEnv, steps: int) -> float:
-    """With random actions, resets included."""
+def play(env: gym.Env | gym.vector.VectorEnv, steps: int) -> Callable[[], None]:
+    """A job that takes steps with random actions, resets included."""
     rng, single = np.random.default_rng(2027), isinstance(env, gym.Env)
     space = env.action_space if single else env.single_action_space
     actions = (
@@ -32,7 +32,11 @@ def steps_per_second(env: gym.Env | gym.vector.VectorEnv, steps: int) -> float:
             if single and (terminated or truncated):
                 env.reset()
 
-    return np.size(actions) / seconds(run)
+    return run
+
+
+def steps_per_second(env: gym.Env | gym.vector.VectorEnv, steps: int) -> float:
+    return steps * getattr(env, "num_envs", 1) / seconds(play(env, steps))
 
 
 def header(*titles: str) -> None:

@@ -334,6 +334,7 @@ def test_published_oocytes_are_poor_fits_that_the_zener_model_improves(shared_da
     table = pd.read_csv("out/fits.csv")
     assert set(table.status) == {"poor-fit"}
     assert (table.r2_zener > table.r2).all()
+    assert (table.better_model == "zener").mean() > 0.8
 
 
 @pytest.mark.parametrize(

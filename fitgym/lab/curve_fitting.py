@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -15,7 +16,7 @@ from fitgym.common.threads import in_threads
 from fitgym.solvers.fitting.descent import Found, Landscape, covariances, descend
 from fitgym.solvers.fitting.function import Batched, Function, parameter_names
 from fitgym.solvers.fitting.function_model import FunctionModel, as_prior, limits
-from fitgym.solvers.fitting.restarts import Sampler, leaves_a_shape, search_box, search_near
+from fitgym.solvers.fitting.restarts import Sampler, across_box, leaves_a_shape, search_box, search_near
 
 if TYPE_CHECKING:
     from fitgym.networks.store import NetworkSource
@@ -74,7 +75,8 @@ def curve_fit(
     near = sample(64, rng) if starts is None else (starts[0] * rng.uniform(0.9, 1.1, (8, len(low)))).clip(low, high)
     curves = Batched(f, x, samples, near if starts is None else np.vstack([starts[0], near]))
     sizes = np.broadcast_to(
-        (high - low) if starts is None else np.where(starts == 0, 1, np.abs(starts)), (data.size // samples, len(low))
+        1e-3 * (high - low) if starts is None else np.where(starts == 0, 1, np.abs(starts)),
+        (data.size // samples, len(low)),
     )
     land = _weighted(Landscape(curves, data.reshape(-1, samples), None, low, high, sizes), sigma, data.shape)
     sound = np.flatnonzero(np.isfinite(land.data).all(axis=1))
@@ -113,7 +115,7 @@ def _box(
     prior = as_prior(f, bounds) if isinstance(bounds, Prior | dict) else None
     count = start.shape[-1] if start is not None else None if names is None else len(names)
     low, high = (prior.low, prior.high) if prior else limits(bounds, count)
-    sample: Sampler = prior.sample if prior else lambda n, rng: rng.uniform(low, high, (n, len(low)))
+    sample: Sampler = prior.sample if prior else partial(across_box, low, high)
     if start is None and np.isfinite(high - low).all():
         return low, high, None, sample
     if start is None:  # As in SciPy.

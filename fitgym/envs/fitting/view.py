@@ -16,13 +16,13 @@ class EpisodeView:
         self._model, self._prior = model, model.bounds if isinstance(model, FunctionModel) else model.prior
         figure = Figure(figsize=(12, 3.6), dpi=80)
         self._canvas = FigureCanvasAgg(figure)
-        figure.subplots_adjust(left=0.06, right=0.98, bottom=0.15, top=0.84, wspace=0.3)
+        figure.subplots_adjust(left=0.06, right=0.98, bottom=0.15, top=0.82, wspace=0.3)
         self._curves, *planes = figure.subplots(1, 3)
         self._curves.set(xlabel=model.labels[0], ylabel=model.labels[1])
         self._measured = self._curves.plot([], [], ".", color="0.6", markersize=4, label="measured")[0]
         self._first = self._curves.plot([], [], ":", color="C0", label="start")[0]
         self._current = self._curves.plot([], [], color="C3", label="current")[0]
-        self._title = figure.text(0.06, 0.93, "")
+        self._title = figure.text(0.06, 0.94, "", fontsize=10 if len(model.prior) <= 6 else 7.5, parse_math=False)
         k = len(model.prior)
         self._pairs = [(0, 1 % k), (k - 1, 1 % k)]
         self._marks = []
@@ -36,7 +36,7 @@ class EpisodeView:
         path, _, truth, _ = self._marks[0]
         handles = [self._measured, self._first, self._current, path, truth]
         labels = ["measured", "start", "current", "path", "truth, if simulated"]
-        figure.legend(handles, labels, loc="upper right", ncols=5, frameon=False)
+        figure.legend(handles, labels, loc="upper right", bbox_to_anchor=(1, 0.94), ncols=5, frameon=False)
 
     def frame(self, curve: Floats, path: Floats, truth: Floats) -> NDArray[np.uint8]:
         """An RGB image. `path` (steps + 1, k) and `truth` (k,), which may be NaN, are the prior's parameters."""

@@ -5,20 +5,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fitgym import kvfd
-from fitgym.common.arrays import Bools, Floats, Ints
-from fitgym.lab.raw.phases import Contact, Phases, block_means, even_starts, find_contact, find_phases, white_noise
+from fitgym.common.arrays import Bools, Floats
+from fitgym.lab.raw.background import background_columns, free_tail
+from fitgym.lab.raw.phases import Contact, block_means, even_starts, find_contact, find_phases, white_noise
 from fitgym.lab.raw.reduction import block_shares, jitter_of, starts_in_test
 from fitgym.lab.readers.curves import Curve
 from fitgym.solvers.fitting.basis import MIN_SAMPLES
 
-_BASELINE, _TAIL = 40, 20  # Blocks.
+_BASELINE = 40  # Blocks.
 _MARGIN = 0.25  # Of the depth: how far before the first estimate of contact the blocks become short.
 _NEAR_BASELINE = 2.0  # Of the depth. Half of the baseline's blocks lie within this, where a ripple shows.
 _SHORTEST_BASELINE = 0.05  # Of the tip's travel.
 _NEARLY_ZERO = 0.05  # Of the peak.
-_ROUGHEST_TAIL = 3.0  # Times the scatter of the approach. Anything rougher is adhesion.
-# What is expected before the data speak, as shares of the peak force.
-_SLOPE, _DRAG, _UNSEEN_DRAG = 0.003, 0.1, 0.005
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,9 @@ class Prepared:
     path: Floats
     force: Floats
     counts: Floats
+    """The samples in each block, which weigh it against white noise."""
     shares: Floats
+    """Its weight against errors of the model."""
     held: Bools
     knots: int
     off_contact: Bools
@@ -110,7 +110,8 @@ def _oriented(curve: Curve) -> Curve:
 
 def _from_given_contact(curve: Curve, probe: kvfd.Probe, noise: float) -> Prepared | None:
     """For a table whose depth counts from the surface and whose force from its baseline; None if they cannot."""
-    time, depth = curve.time, curve.position if curve.position.max() >= -0.5 * curve.position.min() else -curve.position
+    time = curve.time
+    depth = curve.position if curve.position.max() >= -0.5 * curve.position.min() else -curve.position
     force = curve.force if curve.force @ depth >= 0 else -curve.force
     length, peak = depth.max(), force.max()
     if depth[0] <= _NEARLY_ZERO * length:
@@ -173,23 +174,19 @@ def _from_found_contact(
     starts = np.concatenate([*baseline, starts_in_test(curve, depth, near, phases)])
     signals = np.array([time, height, depth, force])
     blocks, counts = block_means(signals, starts, phases.end), np.diff(starts, append=phases.end)
-    inward = int(np.count_nonzero(starts <= phases.top))
-    speed = np.append(_speeds(*blocks[:2, :inward]), _speeds(*blocks[:2, inward:]))
     off_contact = starts < near
-    if (tail := _free_tail(signals, near, phases, length)).size:
-        last = block_means(signals, tail, len(time))
-        blocks, speed = np.hstack([blocks, last]), np.append(speed, _speeds(last[0], last[1]))
+    if (tail := free_tail(signals, near, phases, _MARGIN * length)).size:
+        blocks = np.hstack([blocks, block_means(signals, tail, len(time))])
         counts, off_contact = np.append(counts, np.diff(tail, append=len(time))), np.append(off_contact, tail >= 0)
-    duration, ramp = time[phases.end - 1] - time[phases.touch], time[phases.top] - time[phases.touch]
-    # The baseline's slope may be a tilt or a drift, so either may be that large.
-    slope = abs(contact.line[1]) * (length + compliance * peak) / peak
-    tilt, drift = np.hypot(_SLOPE, slope), np.hypot(_SLOPE, slope * duration / max(ramp, 1e-6 * duration))
-    background = [
-        np.ones(len(speed)),
-        tilt * (blocks[1] - height[phases.touch]) / (length + compliance * peak),
-        drift * (blocks[0] - time[phases.touch]) / duration,
-        (_DRAG if tail.size else _UNSEEN_DRAG) * speed / (np.sort(np.abs(speed))[-len(speed) // 12] + 1e-300),
-    ]
+    travel = length + compliance * peak
+    ramp, duration = time[[phases.top, phases.end - 1]] - time[phases.touch]
+    background = peak * background_columns(
+        (blocks[0] - time[phases.touch]) / duration,
+        (blocks[1] - height[phases.touch]) / travel,
+        breaks=[int(np.count_nonzero(starts <= phases.top)), len(starts)],
+        slope=abs(contact.line[1]) * travel / peak,
+        ramp=max(ramp / duration, 1e-6),
+    )
     shares, held = block_shares(time, starts, phases, len(counts))
     effective = counts.astype(np.float64)
     if phases.kind == "load-unload" and phases.top - phases.touch > 200:
@@ -208,37 +205,10 @@ def _from_found_contact(
         held,
         len(starts),
         off_contact,
-        peak * np.array(background),
+        background,
         float(length),
         noise,
         compliance,
         contact.surface + compliance * (curve.force[0] - force[0]),
         blocks[1] / length,
     )
-
-
-def _speeds(time: Floats, height: Floats) -> Floats:
-    behind, ahead = np.maximum(np.arange(len(time)) - 1, 0), np.minimum(np.arange(len(time)) + 1, len(time) - 1)
-    return (height[ahead] - height[behind]) / (time[ahead] - time[behind] + 1e-300)
-
-
-def _scatter(time: Floats, force: Floats) -> float:
-    """The RMS of about 16 block means around their line."""
-    x, y = block_means(np.array([time, force]), even_starts(0, len(time), 16), len(time))
-    x, y = x - x.mean(), y - y.mean()
-    return float(np.sqrt(max(y @ y - (x @ y) ** 2 / (x @ x), 0) / len(x)))
-
-
-def _free_tail(signals: Floats, near: int, phases: Phases, length: float) -> Ints:
-    """Blocks at the end of the retract, if it is as smooth as the approach. They show drift and drag."""
-    time, _, depth, force = signals
-    if near < 16 or depth[-1] > -_MARGIN * length or phases.end == len(time):
-        return np.empty(0, np.int64)
-    first = int(np.flatnonzero(depth > 0.5 * depth[-1])[-1]) + 1
-    count = len(time) - first
-    if count < 16 or first < phases.end:
-        return np.empty(0, np.int64)
-    far = max(int(np.argmax(depth > 0.5 * depth[0])), 16)
-    allowed = _ROUGHEST_TAIL * _scatter(time[:far], force[:far]) * max(far / count, 1) ** 0.5
-    smooth = _scatter(time[first:], force[first:]) <= allowed + 1e-4 * force.max()
-    return even_starts(first, len(time), _TAIL * smooth)

@@ -14,8 +14,8 @@ from fitgym.solvers.fitting.ridge import Ridge, Target
 
 _SPACING = 0.4
 _STARTS = 5
-_CLEAR_GAIN = 6.0  # In chi-square, for one more parameter.
-_CLEAR_RATIO = 1.5  # A finite stiffness at short times also passes on less of the noise in the depth.
+# One more parameter gains far less from noise, even correlated noise. The other limit is for curves with none.
+_CLEAR_RATIO, _LEAST_GAIN = 1.5, 1.0
 
 
 def zener_fit(joint: Joint, kvfd: Fitted) -> tuple[Fitted, Row]:
@@ -56,5 +56,5 @@ def zener_fit(joint: Joint, kvfd: Fitted) -> tuple[Fitted, Row]:
     values = np.column_stack([estimate, allowed.min(axis=1), allowed.max(axis=1)]).ravel().tolist()
     row: Row = dict(zip((f"{name}{end}" for name in ZENER_NAMES for end in ENDS), values, strict=True))
     rival = replace(kvfd.ridge, shapes=joint.shapes, target=target).descend(kvfd.solution.point).misfit
-    better = rival > max(best.misfit + _CLEAR_GAIN, _CLEAR_RATIO * best.misfit)
+    better = rival > max(best.misfit + _LEAST_GAIN, _CLEAR_RATIO * best.misfit)
     return fitted, row | {"r2_zener": fitted.r2(~prepared.off_contact), "better_model": "zener" if better else "kvfd"}

@@ -64,7 +64,8 @@ class Landscape:
 
     def scales(self, params: Floats, rows: Ints) -> Floats:
         """What counts as a move of 1: a share of the range between two bounds, and otherwise the value itself."""
-        return np.minimum(np.abs(params) + _SMALLEST_SCALE * self.sizes[rows] + self._boxed, self.high - self.low)
+        own = np.abs(params) + _SMALLEST_SCALE * self.sizes[rows]
+        return np.minimum(own + np.minimum(self._boxed, 100 * own), self.high - self.low)
 
     @cached_property
     def _boxed(self) -> Floats:

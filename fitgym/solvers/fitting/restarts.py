@@ -16,6 +16,14 @@ _DECADES = np.geomspace(0.1, 2, 32)  # How far each new start may be from one th
 Sampler = Callable[[int, np.random.Generator], Floats]
 
 
+def across_box(low: Floats, high: Floats, count: int, rng: np.random.Generator) -> Floats:
+    """Even draws, of which the last quarter lie decades nearer to zero, since bounds are often far too wide."""
+    draws, nearest = rng.uniform(low, high, (count, len(low))), np.clip(0, low, high)
+    last = slice(count - count // 4, count)
+    draws[last] = nearest + (draws[last] - nearest) * 10 ** rng.uniform(-8, 0, draws[last].shape)
+    return draws
+
+
 def search_box(land: Landscape, rows: Ints, sample: Sampler, rng: np.random.Generator) -> Found:
     """The best optimum of each curve, from starts across the box, in rounds until several searches agree on it."""
     k = len(land.low)

@@ -13,11 +13,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from fitgym.common.arrays import Floats, Ints
-from fitgym.common.jit import kernel
+from fitgym.common.arrays import Floats
+from fitgym.solvers.fitting.newton import PROBE, newton_step, probes_at
 from fitgym.solvers.fitting.separable.solver import CHI_SQUARE_95
 
-_PROBE = 1e-5  # Of a parameter's range.
 _NEGLIGIBLE = 13.0  # A rise in chi-square past which the ridge holds no probability to speak of.
 _LONGEST_STRIDE = 1.4  # In the log of the odds of the share.
 _NODES, _GENERATORS = 509, (1, 151, 225, 95, 61)
@@ -65,8 +64,8 @@ class Ridge:
         free = fixed + np.flatnonzero((self.high > self.low)[fixed:])
         point, lowest, target = point.clip(self.low, self.high), math.inf, self.target
         for _ in range(60):
-            probes = _probes(point, free, self.low, self.high)
-            misfit, gain, amplitude, goal, covariance = _newton(
+            probes = probes_at(point, free, self.low, self.high)
+            misfit, gain, amplitude, goal, covariance = newton_step(
                 self.shapes(probes), probes, free, self.low, self.high, target.data, target.weights, target.directions
             )
             if misfit < lowest:
@@ -84,9 +83,9 @@ class Ridge:
 
     def tangents(self, solution: Solution) -> Floats:
         """The curve, and how it would change across the range of each parameter that is not fixed."""
-        probes = _probes(solution.point, np.flatnonzero(self.high > self.low), self.low, self.high)
+        probes = probes_at(solution.point, np.flatnonzero(self.high > self.low), self.low, self.high)
         curves = solution.amplitude * self.shapes(probes)
-        return np.vstack([curves[0], (curves[1:] - curves[0]) / _PROBE])
+        return np.vstack([curves[0], (curves[1:] - curves[0]) / PROBE])
 
     def explore(self, best: Solution, odds: "Odds") -> tuple[Solution, "Slices"]:
         """The ridge through `best`, and its lowest point, which may prove to be another."""
@@ -214,113 +213,3 @@ def _rise(where: Floats, places: Floats, rises: Floats) -> Floats:
 def _lattice() -> tuple[Floats, Floats]:
     unit = (np.outer(_GENERATORS, np.arange(_NODES)) % _NODES + 0.5) / _NODES
     return unit[0], ndtri(unit[1:])
-
-
-@kernel
-def _probes(point: Floats, free: Ints, low: Floats, high: Floats) -> Floats:
-    """`point`, and then a neighbour along each free parameter, on the side that has room."""
-    probes = np.empty((len(free) + 1, len(point)))
-    for row in range(len(probes)):
-        for i in range(len(point)):
-            probes[row, i] = point[i]
-    for row, i in enumerate(free):
-        probes[row + 1, i] += _PROBE * (high[i] - low[i]) * (1 if 2 * point[i] < low[i] + high[i] else -1)
-    return probes
-
-
-@kernel
-def _sweep(matrix: Floats, pivot: int) -> None:
-    """Eliminate one variable of a symmetric system. Sweeping all leaves minus the inverse, beside the solution."""
-    scale = 1 / matrix[pivot, pivot]
-    for i in range(len(matrix)):
-        for j in range(len(matrix)):
-            if i != pivot and j != pivot:
-                matrix[i, j] -= matrix[i, pivot] * matrix[pivot, j] * scale
-    for i in range(len(matrix)):
-        matrix[i, pivot] *= scale
-        matrix[pivot, i] = matrix[i, pivot]
-    matrix[pivot, pivot] = -scale
-
-
-@kernel
-def _products(rows: Floats, others: Floats) -> Floats:
-    products = np.zeros((len(rows), len(others)))
-    for i in range(len(rows)):
-        for j in range(len(others)):
-            total = 0.0
-            for n in range(rows.shape[1]):
-                total += rows[i, n] * others[j, n]
-            products[i, j] = total
-    return products
-
-
-@kernel
-def _gram(rows: Floats, directions: Floats) -> Floats:
-    """The products of `rows` with each other, less what the background explains."""
-    shared = _products(rows, directions)
-    return _products(rows, rows) - _products(shared, shared)
-
-
-@kernel
-def _newton(
-    curves: Floats,
-    probes: Floats,
-    free: Ints,
-    low: Floats,
-    high: Floats,
-    data: Floats,
-    weights: Floats,
-    directions: Floats,
-) -> tuple[float, float, tuple[float, float], Floats, Floats]:
-    """From the curves at `probes`: the misfit, the gain to expect, the amplitudes now and then, the goal, and the
-    covariance."""
-    last = len(curves)
-    rows = np.empty((last + 1, len(data)))
-    for n in range(len(data)):
-        rows[0, n], rows[1, n] = curves[0, n] * weights[n], data[n] * weights[n]
-    pair = _gram(rows[:2], directions)
-    amplitude = max(pair[0, 1] / pair[0, 0], 1e-6 * math.sqrt(pair[1, 1] / pair[0, 0]))
-    for n in range(len(data)):
-        rows[0, n] *= amplitude
-        rows[last, n] = data[n] * weights[n] - rows[0, n]
-    for row, i in enumerate(free):
-        scale = amplitude / (probes[row + 1, i] - probes[0, i])
-        for n in range(len(data)):
-            rows[row + 1, n] = scale * (curves[row + 1, n] - curves[0, n]) * weights[n]
-    gram = _gram(rows, directions)
-    damped = gram.copy()
-    for row, i in enumerate(free):  # The curvature of the bounds themselves, for directions that the data leave flat.
-        damped[row + 1, row + 1] += 12 / (high[i] - low[i]) ** 2 + 1e-11 * gram[row + 1, row + 1]
-    step, pinned, goal, covariance = np.zeros(last), np.zeros(last), probes[0].copy(), np.empty((last, last))
-    for attempt in range(last):
-        system = damped.copy()
-        for a in range(last):
-            for b in range(last):
-                system[a, last] -= damped[a, b] * step[b] * pinned[b]
-            system[last, a] = system[a, last]
-        for a in range(last):
-            if not pinned[a]:
-                _sweep(system, a)
-        wall, nearest = 0, 1.0
-        for a in range(last):
-            for b in range(last * (attempt == 0)):
-                covariance[a, b] = -system[a, b]
-            if not pinned[a]:
-                step[a] = system[a, last]
-            if a and not pinned[a]:
-                i = free[a - 1]
-                room = (high[i] if step[a] > 0 else low[i]) - probes[0, i]
-                if abs(room) < nearest * abs(step[a]):
-                    wall, nearest = a, abs(room / step[a])
-        if wall == 0:
-            break
-        step[wall] *= nearest
-        pinned[wall] = 1.0
-    gain = 0.0
-    for a in range(last):
-        gain += 2 * step[a] * gram[a, last]
-        for b in range(last):
-            gain -= step[a] * gram[a, b] * step[b]
-    for row, i in enumerate(free):
-        goal[i] = min(max(goal[i] + step[row + 1], low[i]), high[i])
-    return gram[last, last], gain, (amplitude, amplitude * math.exp(min(max(step[0], -9.0), 9.0))), goal, covariance
