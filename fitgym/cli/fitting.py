@@ -56,7 +56,7 @@ def fit(
     start: Annotated[str | None, _for_curves("Leave out samples before this time, such as 0.5s.")] = None,
     end: Annotated[str | None, _for_curves("Leave out samples after this time.")] = None,
     zener: Annotated[bool, _for_curves("Fit the fractional Zener model too, and say which fits better.")] = False,
-    plots: Annotated[int, _for_curves("The most curves to draw.")] = 24,
+    plots: Annotated[int, _for_curves("The most curves to draw.")] = 16,
     test: Annotated[str | None, _for_stacks("creep, relaxation or load-unload.")] = None,
     load: Annotated[str | None, _for_stacks("What the ramp rises to, such as 800Pa, 5nN, 2um or 3%.")] = None,
     ramp: Annotated[str | None, _for_stacks("How long it takes, such as 0.25s.")] = None,

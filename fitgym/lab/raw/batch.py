@@ -32,7 +32,7 @@ def fit_files(
     settings: Settings,
     options: dict[str, Any],
     overwrite: bool = False,
-    plots: int = 24,
+    plots: int = 16,
     report_row: Callable[[Row], None] = lambda _: None,
     workers: int | None = None,
     scheduler: str | None = None,

@@ -1,7 +1,9 @@
 """A picture of one fit."""
 
 import warnings
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -10,6 +12,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator
 from fitgym.lab.raw.analysis import Analysis
 from fitgym.lab.results import Row
 
+_TIME = "time from contact (s)"
 _STYLES = {
     "KVFD": {"color": "C3", "linewidth": 1.4, "zorder": 4},
     "power law": {"color": "C0", "linewidth": 1.0, "linestyle": "--"},
@@ -24,28 +27,24 @@ def plot_fit(path: Path, row: Row, analysis: Analysis) -> None:
     prepared, plate = chosen.prepared, analysis.is_plate
     time = prepared.time - row["contact_time"]
     shown = (np.arange(len(time)) < prepared.knots) & (analysis.depth > -1.5 * row["max_depth"])
-    views = [(time, shown, "time from contact (s)", "linear")]
+    views = [(time, shown, _TIME, "linear")]
     if prepared.kind == "relaxation":
-        views.append((time, shown & (analysis.depth > 0.02 * row["max_depth"]) & (time > 0), views[0][2], "log"))
+        views.append((time, shown & (analysis.depth > 0.02 * row["max_depth"]) & (time > 0), _TIME, "log"))
     else:
         views.append((analysis.depth, shown, "strain" if plate else "depth (m)", "linear"))
-    figure = Figure(figsize=(10, 5.2))
-    margins = {"left": 0.085, "right": 0.985, "bottom": 0.1, "top": 0.88, "hspace": 0.08, "wspace": 0.04}
-    panels = figure.subplots(2, 2, sharex="col", sharey="row", height_ratios=(2.4, 1), gridspec_kw=margins)
-    for (top, bottom), (x, seen, label, scale) in zip(panels.T, views, strict=True):
+    figure, panels = _blank(views[1][2:], "stress (Pa)" if plate else "force (N)")
+    for axes in panels.flat:
+        for line in list(axes.lines):
+            line.remove()
+        axes.relim()
+    for (top, bottom), (x, seen, _, _) in zip(panels.T, views, strict=True):
         top.plot(x[seen], chosen.measured[seen], ".", color="0.55", markersize=4, label="measured")
         for name, fit in analysis.fits.items():
             top.plot(x[seen], fit.curve[seen], label=f"{name}, R² {fit.r2(~prepared.off_contact):.4f}", **_STYLES[name])
             bottom.plot(x[seen], (fit.measured - fit.curve)[seen], **_STYLES[name])
         bottom.axhline(0, color="0.7", linewidth=0.6)
-        bottom.set(xlabel=label, xscale=scale)
-        bottom.xaxis.set_minor_locator(NullLocator())
-        bottom.xaxis.set_major_formatter(EngFormatter() if label == "depth (m)" else "{x:g}")
     reach = 2 * np.abs(chosen.measured - chosen.curve)[shown].max() + 1e-4 * np.abs(chosen.curve).max()
     panels[1, 0].set_ylim(-reach, reach)  # The elastic fit's residuals would hide the others.
-    for axes, label in zip(panels[:, 0], ("stress (Pa)" if plate else "force (N)", "residual"), strict=True):
-        axes.set_ylabel(label)
-        axes.yaxis.set(major_formatter=EngFormatter(), major_locator=MaxNLocator(4))
     panels[0, 1].legend(frameon=False, fontsize=9, loc="upper left")
     pascals = EngFormatter("Pa", places=1)
     summary = (
@@ -56,3 +55,21 @@ def plot_fit(path: Path, row: Row, analysis: Analysis) -> None:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # A file's name may be in any script.
         figure.savefig(path, format="png", dpi=100, pil_kwargs={"compress_level": 3})
+
+
+@cache  # Building axes takes longer than drawing them.
+def _blank(right: tuple[str, str], quantity: str) -> tuple[Figure, Any]:
+    """`right` is the label and the scale of the second column."""
+    figure = Figure(figsize=(10, 5.2))
+    margins = {"left": 0.085, "right": 0.985, "bottom": 0.1, "top": 0.88, "hspace": 0.08, "wspace": 0.04}
+    panels = figure.subplots(2, 2, sharex="col", sharey="row", height_ratios=(2.4, 1), gridspec_kw=margins)
+    for axes, (label, scale) in zip(panels[1], [(_TIME, "linear"), right], strict=True):
+        axes.set(xlabel=label, xscale=scale)
+        axes.xaxis.set_minor_locator(NullLocator())
+        axes.xaxis.set_major_formatter(EngFormatter() if label == "depth (m)" else "{x:g}")
+    for axes, label in zip(panels[:, 0], (quantity, "residual"), strict=True):
+        axes.set_ylabel(label)
+        axes.yaxis.set(major_formatter=EngFormatter(), major_locator=MaxNLocator(4))
+    for axes in panels.flat:
+        axes.set_title("", y=1)  # Or each drawing would measure every label to place it.
+    return figure, panels
