@@ -1,6 +1,6 @@
 """Every feature through each interface: cold and warm, on small, usual and ten times the usual input.
 
-python benchmarks/everything.py [start] [python] [commands] [targets]   (by default all; Linux or macOS)
+python benchmarks/everything.py [start] [python] [commands] [targets]   (by default all; on Linux)
 
 "Cold" is with no compiled kernels. "targets" runs the benchmarks that hold each speed target beside its peer.
 """
@@ -26,6 +26,11 @@ from raw_curves import simulate, write_jpk  # noqa: E402
 SCRATCH = tempfile.TemporaryDirectory()
 FITGYM = [str(Path(sys.executable).with_name("fitgym"))]
 SPHERE = ["--probe", "sphere", "--radius", "5um"]
+# A child's peak memory counts its parent's too, so a small process stands between.
+LAUNCHER = """import os, sys
+_, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
+print(usage.ru_maxrss)
+sys.exit(bool(status))"""
 RNG = np.random.default_rng(80_105)
 
 
@@ -35,15 +40,18 @@ def run(command: list, cold: bool = False) -> tuple[float, float, float, str]:
         variables = os.environ | ({"NUMBA_CACHE_DIR": empty} if cold else {})
         began = time.perf_counter()
         with subprocess.Popen(
-            list(map(str, command)), cwd=empty, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+            [sys.executable, "-Sc", LAUNCHER, *map(str, command)],
+            cwd=empty,
+            env=variables,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
         ) as process:
             output = os.read(process.stdout.fileno(), 1)
             first = time.perf_counter() - began
             output += process.stdout.read()
-            _, status, usage = os.wait4(process.pid, 0)
-        if status:
+        if process.returncode:
             raise RuntimeError(f"{command} failed: {output.decode()}")
-        return first, time.perf_counter() - began, usage.ru_maxrss / 1e3, output.decode()
+        return first, time.perf_counter() - began, float(output.split()[-1]) / 1e3, output.decode()
 
 
 def jpk_file(count: int) -> list:
@@ -122,7 +130,7 @@ def python() -> None:
         ):
             began = time.time()
             output = run([sys.executable, HERE / "features.py", name, max(size, 1)], cold)[3]
-            results.append(json.loads(output.splitlines()[-1]) | {"began": began})
+            results.append(json.loads(output.splitlines()[-2]) | {"began": began})
         _, cold, normal, large, small = results
         starts = ", ".join(f"{each['finished'] - each['began']:.1f}" for each in (cold, small))
         times = ", ".join(f"{each['again']:.2g}" for each in (small, normal, large))

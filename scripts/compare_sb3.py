@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from fitgym.cli import options, run_script
-from fitgym.experiments.comparison import compare
 
 
 def main(
@@ -16,6 +15,8 @@ def main(
     timesteps: options.Timesteps = None,
 ) -> None:
     """Run every agent that applies, and the controls, on the same episodes. Run it again to resume."""
+    from fitgym.experiments.comparison import compare  # Slow, so not for --help.
+
     result = compare(
         env,
         out,

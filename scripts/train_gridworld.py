@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from fitgym.cli import options, run_script
-from fitgym.experiments.training import summary, train
 
 
 def main(
@@ -17,6 +16,8 @@ def main(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Walk to the goal of an open grid, or of a text file's layout, with aqp, q-learning, ppo, dqn or a2c."""
+    from fitgym.experiments.training import summary, train  # Slow, so not for --help.
+
     record = train(
         "GridWorld-v0",
         agent,

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -25,8 +26,12 @@ def _options(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
 ) -> None:
+    _announce(f"fitgym {context.invoked_subcommand}")
+
+
+def _announce(name: str) -> None:
     if "--help" not in sys.argv:  # Loading the libraries takes seconds, and more on first use.
-        typer.echo(f"fitgym {context.invoked_subcommand}: starting...", err=True)
+        typer.echo(f"{name}: starting...", err=True)
 
 
 for _command in (
@@ -44,6 +49,7 @@ def run_script(command: Callable[..., None]) -> None:
     """Run one function as a command of its own, with the same error messages."""
     script = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
     script.command()(command)
+    _announce(Path(sys.argv[0]).name)
     _without_tracebacks(script)
 
 
