@@ -55,6 +55,8 @@ def zener_fit(joint: Joint, kvfd: Fitted) -> tuple[Fitted, Row]:
     allowed = np.column_stack([parameters(ridge.profile(slices, ODDS)), estimate])
     values = np.column_stack([estimate, allowed.min(axis=1), allowed.max(axis=1)]).ravel().tolist()
     row: Row = dict(zip((f"{name}{end}" for name in ZENER_NAMES for end in ENDS), values, strict=True))
-    rival = replace(kvfd.ridge, shapes=joint.shapes, target=target).descend(kvfd.solution.point).misfit
-    better = rival > max(best.misfit + _LEAST_GAIN, _CLEAR_RATIO * best.misfit)
-    return fitted, row | {"r2_zener": fitted.r2(~prepared.off_contact), "better_model": "zener" if better else "kvfd"}
+    ridge = replace(kvfd.ridge, shapes=joint.shapes, target=target)
+    rival, tested = Fitted(ridge, ridge.descend(kvfd.solution.point), prepared), ~prepared.off_contact
+    r2 = fitted.r2(tested)
+    better = 1 - rival.r2(tested) > _CLEAR_RATIO * (1 - r2) and rival.solution.misfit > best.misfit + _LEAST_GAIN
+    return fitted, row | {"r2_zener": r2, "better_model": "zener" if better else "kvfd"}
