@@ -27,10 +27,10 @@ class Joint:
     """Points are as `ODDS` says, with the surface as a place on the prepared path."""
 
     def __init__(self, prepared: Prepared, probe: kvfd.Probe) -> None:
-        self.prepared, self.probe = prepared, probe
+        self.prepared = prepared
         times, path = prepared.time[: prepared.knots], prepared.path[: prepared.knots]
         self.path, given = path, prepared.contact_time
-        self.time_scale = float(times[-1] - (self.contact_time(0.0) if given is None else given)) / 10
+        self.time_scale = float(times[-1] - self.contact_time(0.0)) / 10
         self.peak = float(np.abs(prepared.force).max())
         self._added = 0
         if given is not None and times[0] - given > 1e-9 * self.time_scale:
@@ -91,20 +91,19 @@ class Joint:
         self.path = self.history.path = rough
         before = self.shapes(point)[0]
         limit = 4 * bend * measured.noise / np.sqrt(measured.counts[:knots])
-        roughness = _roughness(measured, measured.height[:knots] - rough, before[:knots])
+        roughness = _roughness(measured, measured.height[:knots], rough, before[:knots])
         self.history.path = rough + roughness.clip(-limit, limit)
         shift = fitted.solution.amplitude * (self.shapes(point)[0] - before)
         self.prepared = replace(measured, force=measured.force + shift)
 
 
-def _roughness(prepared: Prepared, deflection: Floats, model: Floats) -> Floats:
+def _roughness(prepared: Prepared, height: Floats, path: Floats, model: Floats) -> Floats:
     """What a cubic on each of the ramp and the part after it leaves of the deflection."""
-    roughness, touch = np.zeros(len(deflection)), int(np.argmax(model > 0))
+    deflection, roughness, touch = height - path, np.zeros(len(path)), int(np.argmax(model > 0))
     if prepared.kind == "cyclic":
         return roughness
-    height = prepared.height if prepared.height is not None else prepared.path
     unloads = prepared.kind == "load-unload"
-    corner = int(height[: len(model)].argmax() if unloads else np.argmax(model >= 0.99 * model.max())) + 1
+    corner = int(height.argmax() if unloads else np.argmax(model >= 0.99 * model.max())) + 1
     for piece, by_time in ((slice(touch, corner), True), (slice(corner, len(model)), unloads)):
         if len(x := prepared.time[piece] if by_time else np.arange(piece.start, piece.stop)) > 12:
             powers = np.vander((x - x[0]) / (x[-1] - x[0]) - 0.5, 4)
@@ -149,7 +148,7 @@ def best_fits(joint: Joint) -> tuple[Fitted, Fitted]:
     ridge = joint.ridge(_FIRST_NOISE * joint.peak / np.sqrt(prepared.shares))
     power_law = ridge.descend(np.array([1.0, 0.25, 0.0]), fixed=1, tolerance=0.5)
     first = Fitted(ridge, ridge.descend(power_law.point, tolerance=0.2), prepared)
-    if (waves := _ripple(first)) is not None:
+    if (waves := _ripple(first, joint.peak)) is not None:
         joint.prepared = prepared = replace(prepared, background=np.vstack([waves, prepared.background]))
         ridge = joint.ridge(1 / ridge.target.weights)
         first = Fitted(ridge, ridge.descend(first.solution.point, tolerance=0.02), prepared)
@@ -163,13 +162,17 @@ def best_fits(joint: Joint) -> tuple[Fitted, Fitted]:
     return first, Fitted(ridge, power_law, joint.prepared)
 
 
-def _ripple(fitted: Fitted) -> Floats | None:
+def _white_variances(prepared: Prepared, peak: float) -> Floats:
+    return prepared.noise**2 / prepared.counts + (_QUIETEST * peak) ** 2
+
+
+def _ripple(fitted: Fitted, peak: float) -> Floats | None:
     prepared, weights = fitted.prepared, fitted.ridge.target.weights
     if prepared.height is None:
         return None
     tangents = np.vstack([fitted.ridge.tangents(fitted.solution), prepared.background])
     explained = Target(prepared.force, 1 / weights, tangents).directions
-    white = prepared.noise**2 / prepared.counts + (_QUIETEST * np.abs(prepared.force).max()) ** 2
+    white = _white_variances(prepared, peak)
     return find_ripple(prepared.height, fitted.measured - fitted.curve, weights, explained, white, prepared.off_contact)
 
 
@@ -182,7 +185,7 @@ def elastic_fit(fitted: Fitted) -> Fitted:
 def noise_of(fitted: Fitted, peak: float) -> Floats:
     """The white noise that would leave the fit as uncertain as its residuals do, in contact and out of it."""
     prepared, residuals = fitted.prepared, fitted.measured - fitted.curve
-    white, variances = prepared.noise**2 / prepared.counts + (_QUIETEST * peak) ** 2, np.empty(len(residuals))
+    white, variances = _white_variances(prepared, peak), np.empty(len(residuals))
     split = prepared.off_contact if prepared.off_contact.sum() >= 12 else np.zeros(len(residuals), dtype=bool)
     for blocks, parameters in ((~split, 4), (split, 2)):
         if blocks.any():

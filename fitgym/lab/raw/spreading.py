@@ -31,7 +31,7 @@ def fit_curves(
         return outcomes
 
     durations: deque[float] = deque(maxlen=3)
-    alone = scheduler is None and (workers or os.cpu_count()) == 1
+    alone = (workers or os.cpu_count()) == 1
     # The least of a few durations leaves out the time to compile and to import.
     while parts and not scheduler and (alone or len(durations) < 3 or min(durations) * len(parts) < _WORTH_SPREADING):
         part, began = parts.popleft(), time.monotonic()
