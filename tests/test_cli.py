@@ -44,6 +44,14 @@ def test_a_bad_file_fails_alone_and_its_name_stays_text(command):
     assert len(list(Path("out").glob("*.png"))) == 2
 
 
+def test_earlier_pictures_count_as_results(command):
+    write_curve("gel.csv")
+    Path("out").mkdir()
+    Path("out/kept.fit.png").write_bytes(b"earlier")
+    code, output = command("fit", "gel.csv", *SPHERE, "--out", "out")
+    assert (code, "--overwrite" in output, Path("out/kept.fit.png").read_bytes()) == (2, True, b"earlier")
+
+
 def test_earlier_results_are_replaced_only_on_request(command):
     arguments = ["fit", "gel.csv", *SPHERE, "--out", "out"]
     Path("gel.csv").write_text("a first try that fails")

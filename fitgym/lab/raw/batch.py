@@ -45,7 +45,8 @@ def fit_files(
     owned = [RESULTS, UNFINISHED, REPORT, SETTINGS]
     for file in (file for file in files if file.name in owned and file.parent.resolve() == out.resolve()):
         raise ValueError(f"the results would replace the input {file}; choose another --out")
-    prepare_folder(out, owned, overwrite or holds_only_failures(out / RESULTS))
+    pictures = [path.name for pattern in (f"*{_PLOT}", f"*{_MAP}/") for path in out.glob(pattern)]
+    prepare_folder(out, owned + pictures, overwrite or holds_only_failures(out / RESULTS))
     outcomes: list[Outcome] = []
     with (
         (out / UNFINISHED).open("w", encoding="utf-8", errors="replace", newline="", buffering=1) as table,
