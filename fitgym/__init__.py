@@ -8,7 +8,7 @@ import gymnasium
 if TYPE_CHECKING:
     from fitgym import agents, kvfd, networks
     from fitgym.common.errors import FitWarning, SolveError
-    from fitgym.lab.curve_fitting import curve_fit
+    from fitgym.estimation.curve_fitting import curve_fit
     from fitgym.lab.fitting import fit
     from fitgym.lab.images import plot_images
     from fitgym.lab.readers import read
@@ -47,7 +47,7 @@ for _name, _module, _steps in [
 _HOMES = {
     "fit": "fitgym.lab.fitting",
     "compare_regions": "fitgym.lab.regions",
-    "curve_fit": "fitgym.lab.curve_fitting",
+    "curve_fit": "fitgym.estimation.curve_fitting",
     "FitWarning": "fitgym.common.errors",
     "SolveError": "fitgym.common.errors",
     "read": "fitgym.lab.readers",

@@ -1,7 +1,6 @@
 """`fitgym.curve_fit`."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
@@ -13,15 +12,19 @@ from fitgym.common.arrays import Floats, Ints, as_floats, check_choice, check_co
 from fitgym.common.errors import FitWarning, SolveError
 from fitgym.common.priors import Prior
 from fitgym.common.threads import in_threads
-from fitgym.solvers.fitting.descent import Found, Landscape, covariances, descend
+from fitgym.solvers.fitting.differences import CurveProblems
 from fitgym.solvers.fitting.function import Batched, Function, parameter_names
 from fitgym.solvers.fitting.function_model import FunctionModel, as_prior, limits
-from fitgym.solvers.fitting.restarts import Sampler, across_box, leaves_a_shape, search_box, search_near
+from fitgym.solvers.fitting.levenberg_marquardt import Solution
+from fitgym.solvers.fitting.restarts import Sampler, across_box, better, leaves_a_shape, search_box, search_near, solve
 
 if TYPE_CHECKING:
     from fitgym.networks.store import NetworkSource
 
-_ROUGH, _FINE, _POLISH_STEPS = 1e-6, 1e-12, 200  # Shares of the misfit that may be left to gain.
+# Shares of the sum of squares that may be left to gain.
+_ROUGH_TOLERANCE = 1e-6
+_FINE_TOLERANCE = 1e-13
+_DOUBTED_AT_ONCE = 8  # Curves for which the whole box is searched after the DIN's start.
 _BLOCK = 120_000  # Values of the function that are held at once.
 
 
@@ -43,13 +46,15 @@ def curve_fit(
     """Fit `f(x, *params)` to `y` by least squares, and return `(popt, pcov)` as `scipy.optimize.curve_fit` does.
 
     Args:
+        f: The model. It is called with one set of parameters at a time, from one thread at a time.
+        x: What `f` takes first.
         y: One curve (samples,), or a batch (..., samples), which gives (..., k) and (..., k, k).
         p0: A start (k,), or one for each curve. With finite bounds it is not needed, and the whole box is searched.
         sigma: The errors of `y`: one value, one for each sample, an array like `y`, or one curve's covariance matrix.
         bounds: `(lows, highs)`, a dict of pairs by name, or a `Prior`.
         absolute_sigma: Whether `sigma` gives the size of the errors, and not only their proportions.
         search: "local" keeps to the optimum that the start leads to, even between finite bounds.
-        polish: Whether to finish with Gauss-Newton steps.
+        polish: Whether to finish with central differences, which give more digits, above all in `pcov`.
         networks: True to start from a DIN's guess, and search the box only where the residuals then have a shape.
             That pays for thousands of curves. It trains once for each function, `x` and bounds. `Networks`, their
             file or a `Recipe` serve too.
@@ -74,32 +79,33 @@ def curve_fit(
     rng = np.random.default_rng(seed)
     near = sample(64, rng) if starts is None else (starts[0] * rng.uniform(0.9, 1.1, (8, len(low)))).clip(low, high)
     curves = Batched(f, x, samples, near if starts is None else np.vstack([starts[0], near]))
-    sizes = np.broadcast_to(
-        1e-3 * (high - low) if starts is None else np.where(starts == 0, 1, np.abs(starts)),
-        (data.size // samples, len(low)),
+    rows_of_data = data.reshape(-1, samples)
+    unweighted = CurveProblems(
+        curves, rows_of_data, np.broadcast_to(1.0, rows_of_data.shape), low, high, curves.precision
     )
-    land = _weighted(Landscape(curves, data.reshape(-1, samples), None, low, high, sizes), sigma, data.shape)
-    sound = np.flatnonzero(np.isfinite(land.data).all(axis=1))
+    problems = _weighted(unweighted, sigma, data.shape)
+    sound = np.flatnonzero(np.isfinite(rows_of_data).all(axis=1))
     boxed = search == "global" and bool(np.isfinite(high - low).all())
     guesses = None
     if networks is not False and networks is not None:
-        guesses = _guesses(FunctionModel(f, x, bounds), data.reshape(-1, samples), sound, networks)
+        guesses = _guesses(FunctionModel(f, x, bounds), rows_of_data, sound, networks)
     elif starts is None and not boxed:
         raise ValueError("a local search needs p0, or networks")
-    plan = _Plan(land, starts, guesses, sample if boxed else None, max_steps, seed, polish)
-    popt, pcov = np.full(sizes.shape, np.nan), np.full((*sizes.shape, len(low)), np.nan)
+    plan = _Plan(problems, starts, guesses, sample if boxed else None, max_steps, seed, polish)
+    popt = np.full((len(rows_of_data), len(low)), np.nan)
+    pcov = np.full((*popt.shape, len(low)), np.nan)
     block = max(1, _BLOCK // (samples * len(low) * (8 * len(low) if boxed and guesses is None else 1)))
 
     def fit_block(rows: Ints) -> None:
         with np.errstate(all="ignore"):
             found = plan.search(rows)
-            rows, found = rows[found.converged], found[found.converged]
-            if rows.size:
-                variance = np.ones(len(rows)) if absolute_sigma else found.misfit / (samples - len(low))
-                spread = covariances(land, rows, found.params) * variance[:, None, None]
-                popt[rows], pcov[rows] = found.params, np.where(np.isfinite(spread), spread, np.inf)
+            variance = np.ones(len(rows)) if absolute_sigma else found.residual_ss / (samples - len(low))
+            spread = found.covariance() * variance[:, None, None]
+        # Where no parameter changes the curve, the search has not even begun.
+        done = found.converged & (found.factor.any(axis=(1, 2)) | (found.residual_ss == 0))
+        popt[rows[done]] = found.params[done]
+        pcov[rows[done]] = np.where(np.isfinite(spread), spread, np.inf)[done]
 
-    # A function that takes whole arrays spends its time in NumPy, which threads can share.
     in_threads(
         fit_block, [sound[at : at + block] for at in range(0, len(sound), block)], None if curves.broadcasts else 1
     )
@@ -132,20 +138,19 @@ def _box(
     return low, high, np.broadcast_to(start, (*shape, len(low))).reshape(-1, len(low)), sample
 
 
-def _weighted(land: Landscape, sigma: ArrayLike | None, shape: tuple[int, ...]) -> Landscape:
+def _weighted(problems: CurveProblems, sigma: ArrayLike | None, shape: tuple[int, ...]) -> CurveProblems:
     if sigma is None:
-        return land
+        return problems
     errors = finite_floats("sigma", sigma)
     if len(shape) == 1 and errors.shape == shape * 2:
         try:
             whitening = np.linalg.inv(np.linalg.cholesky(errors)).T
         except np.linalg.LinAlgError:
             raise ValueError("sigma, as a covariance matrix, must be positive definite") from None
-        curves: Callable[[Floats], Floats] = land.curves
-        return replace(land, curves=lambda params: curves(params) @ whitening, data=land.data @ whitening)
+        return problems.whitened(whitening)
     if errors.shape not in ((), shape[-1:], shape) or (errors <= 0).any():
         raise ValueError(f"sigma must be positive, and of shape (), {shape[-1:]} or {shape}; it has {errors.shape}")
-    return replace(land, weights=np.broadcast_to(1 / errors, shape).reshape(land.data.shape))
+    return replace(problems, weights=np.broadcast_to(1 / errors, shape).reshape(problems.data.shape))
 
 
 def _guesses(model: FunctionModel, data: Floats, sound: Ints, source: "NetworkSource | bool") -> Floats:
@@ -162,7 +167,7 @@ def _guesses(model: FunctionModel, data: Floats, sound: Ints, source: "NetworkSo
 
 @dataclass(frozen=True)
 class _Plan:
-    land: Landscape
+    problems: CurveProblems
     starts: Floats | None
     guesses: Floats | None
     """The DIN's."""
@@ -174,38 +179,30 @@ class _Plan:
 
     @property
     def tolerance(self) -> float:
-        return _ROUGH if self.polish else _FINE
+        return _ROUGH_TOLERANCE if self.polish else _FINE_TOLERANCE
 
-    def search(self, rows: Ints) -> Found:
-        land, rng, found = self.land, np.random.default_rng(self.seed), None
+    def search(self, rows: Ints) -> Solution:
+        problems = self.problems
+        rng = np.random.default_rng(self.seed)
+        found = Solution.unsolved(np.zeros((len(rows), len(problems.low))))
         if self.starts is not None:
-            found = search_near(land, rows, self.starts[rows], self.tolerance, self.steps, rng)
+            found = search_near(problems, rows, self.starts[rows], self.tolerance, self.steps, rng)
         if self.guesses is not None:
-            found = _better(found, descend(land, rows, self.guesses[rows], self.tolerance, self.steps))
-            doubted = np.flatnonzero(leaves_a_shape(land, rows, found) & (self.sample is not None))
-            for places in np.array_split(doubted, -(-len(doubted) // 8)) if doubted.size else ():
-                found[places] = _better(found[places], self._across_box(rows[places], rng))
+            found = better(problems, rows, found, solve(problems, rows, self.guesses[rows], self.tolerance, self.steps))
+            doubted = np.flatnonzero(leaves_a_shape(problems, rows, found) & (self.sample is not None))
+            for first in range(0, len(doubted), _DOUBTED_AT_ONCE):
+                places = doubted[first : first + _DOUBTED_AT_ONCE]
+                found[places] = self._across_box(rows[places], found[places], rng)
         elif self.sample is not None:
-            found = _better(found, self._across_box(rows, rng))
-        assert found is not None
-        if not self.polish:
-            return found
-        polished = descend(land, rows, found.params, _FINE, _POLISH_STEPS, polish=True)
-        return replace(polished, converged=found.converged)
+            found = self._across_box(rows, found, rng)
+        if self.polish:
+            return solve(problems, rows, found.params, _FINE_TOLERANCE, self.steps, central=True)
+        return found
 
-    def _across_box(self, rows: Ints, rng: np.random.Generator) -> Found:
+    def _across_box(self, rows: Ints, so_far: Solution, rng: np.random.Generator) -> Solution:
         assert self.sample is not None
-        return descend(
-            self.land, rows, search_box(self.land, rows, self.sample, rng).params, self.tolerance, self.steps
-        )
-
-
-def _better(first: Found | None, second: Found) -> Found:
-    """Between equal optima the first wins, since it is from the user's start."""
-    if first is not None:
-        kept = first.converged & (first.misfit <= second.misfit * (1 + 10 * _ROUGH))
-        second[kept] = first[kept]
-    return second
+        starts = search_box(self.problems, rows, self.sample, rng).params
+        return better(self.problems, rows, so_far, solve(self.problems, rows, starts, self.tolerance, self.steps))
 
 
 def _report(popt: Floats, pcov: Floats, sound: int, batch: bool, max_steps: int) -> None:
@@ -213,7 +210,7 @@ def _report(popt: Floats, pcov: Floats, sound: int, batch: bool, max_steps: int)
     if failed and not batch:
         raise SolveError(
             "unconverged",
-            f"the search did not converge in {max_steps:,} steps; try other bounds, a p0 or more max_steps",
+            f"the search stalled, or did not converge in {max_steps:,} steps; try other bounds, a p0 or more max_steps",
         )
     if failed:
         causes = f"{len(popt) - sound:,} hold NaN, and {failed - len(popt) + sound:,} searches did not converge"
