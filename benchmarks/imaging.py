@@ -16,8 +16,8 @@ from report import figures, header, row, seconds
 
 import fitgym
 from fitgym import kvfd
+from fitgym.estimation.engines import engine_for
 from fitgym.experiments.dqmp_paper.measurements import PHANTOM, PHANTOM_NOISE, REGIONS, theta_of
-from fitgym.lab import estimation
 
 CURVES, PEER_CURVES = 20_000, 400
 rng = np.random.default_rng(2027)
@@ -38,8 +38,7 @@ def lmfit_loop(test: kvfd.Test, curves: np.ndarray) -> None:
 
 def from_cold(test: kvfd.Test, curves: np.ndarray, method: str) -> None:
     """With the test's tables built anew. Only imports and compiled code are warm."""
-    estimation.basis_of.cache_clear()
-    estimation.solver_of.cache_clear()
+    engine_for.cache_clear()
     fitgym.fit(kvfd.protocols.from_spec(test.spec()), curves, method, prior=PRIOR)
 
 

@@ -12,14 +12,14 @@ from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
+from fitgym.lab.raw.analysis import analyse
+from fitgym.lab.raw.preparation import prepare
 from report import header, row, seconds
 
 import fitgym
 from fitgym import kvfd
 from fitgym.lab.probe_choice import ProbeChoice
-from fitgym.lab.raw.analysis import analyse
 from fitgym.lab.raw.files import Settings
-from fitgym.lab.raw.preparation import prepare
 from fitgym.lab.raw.spreading import fit_curves
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))

@@ -9,19 +9,23 @@ if TYPE_CHECKING:
     from fitgym import agents, kvfd, networks
     from fitgym.common.errors import FitWarning, SolveError
     from fitgym.estimation.curve_fitting import curve_fit
-    from fitgym.lab.fitting import fit
+    from fitgym.estimation.fitting import fit
+    from fitgym.estimation.raw.curve import Curve
     from fitgym.lab.images import plot_images
     from fitgym.lab.readers import read
+    from fitgym.lab.recordings import fit_recording
     from fitgym.lab.regions import compare_regions
 
 __version__ = "0.1.0"
 __all__ = [
+    "Curve",
     "FitWarning",
     "SolveError",
     "agents",
     "compare_regions",
     "curve_fit",
     "fit",
+    "fit_recording",
     "kvfd",
     "networks",
     "plot_images",
@@ -45,7 +49,9 @@ for _name, _module, _steps in [
     )
 
 _HOMES = {
-    "fit": "fitgym.lab.fitting",
+    "fit": "fitgym.estimation.fitting",
+    "fit_recording": "fitgym.lab.recordings",
+    "Curve": "fitgym.estimation.raw.curve",
     "compare_regions": "fitgym.lab.regions",
     "curve_fit": "fitgym.estimation.curve_fitting",
     "FitWarning": "fitgym.common.errors",

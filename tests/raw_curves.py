@@ -5,7 +5,7 @@ import zipfile
 import numpy as np
 
 from fitgym import kvfd
-from fitgym.lab.readers.curves import Curve
+from fitgym.estimation.raw.curve import Curve
 
 PROBE = kvfd.Sphere(5e-6)
 

@@ -72,7 +72,7 @@ def test_earlier_results_are_replaced_only_on_request(command):
         ([".", *SPHERE], "holds no .csv"),
         ([".", "--probe", "cone"], "needs --angle"),
         ([".", *SPHERE, "--columns", "time (s),depth (um)"], "name no force"),
-        ([".", *SPHERE, "--start", "2s", "--end", "1s"], "after --start"),
+        ([".", *SPHERE, "--start", "2s", "--end", "1s"], "after the start"),
         ([".", "--probe", "plate", "--angle", "3deg"], "takes no --angle"),
         ([".", "--probe", "ball"], "choose from 'sphere'"),
         ([".", "--probe", "sphere", "--radius", "5"], "with its unit"),

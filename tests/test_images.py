@@ -11,8 +11,9 @@ from PIL import Image
 
 import fitgym
 from fitgym import kvfd
+from fitgym.estimation import blocks
 from fitgym.experiments.dqmp_paper import measurements
-from fitgym.lab import blocks, image_files
+from fitgym.lab import image_files
 from fitgym.lab.stacks import imaging
 
 TEST = kvfd.Creep(kvfd.Plate(), 800, 0.25, np.arange(1, 51) / 10)
@@ -84,8 +85,8 @@ def test_pictures_mask_what_the_data_leave_open(plain):
     result = plain.copy(deep=True)
     result.status[:] = "ok"
     result.status[0, :3] = ["tau-unidentified", "poor-fit", "failed"]
-    shown = [axes.images[-1].get_array() for axes in fitgym.plot_images(result).axes[:4]]
-    assert [np.flatnonzero(image.mask).tolist() for image in shown] == [[1, 2], [1, 2], [0, 1, 2], [0, 1, 2]]
+    shown = [axes.images[-1].get_array() for axes in fitgym.plot_images(result).axes[:5]]
+    assert [np.flatnonzero(image.mask).tolist() for image in shown] == [[1, 2], [1, 2], [1, 2], [0, 1, 2], [0, 1, 2]]
 
 
 def write_pages(path):
@@ -126,7 +127,7 @@ def test_a_stack_gives_tiffs_a_table_an_overlay_and_a_comparison(command):
     Image.fromarray(INCLUSION.astype(np.uint8) + 1).save("regions.png")
     extras = ["--pool", "2", "--pixel-size", "0.2mm", "--background", "regions.png", "--regions", "regions.png"]
     assert command("fit", "a.npy", *OPTIONS, *FRAMES, *extras)[0] == 0
-    assert {path.name for path in Path("out").iterdir()} == set(imaging.FILES)
+    assert {path.name for path in Path("out").iterdir()} == {name for name in imaging.FILES if not name.startswith(("E1", "suggested"))}
     with tifffile.TiffFile("out/alpha.tif") as file:
         alpha = file.asarray()
         assert (file.is_imagej, alpha.dtype, file.pages[0].resolution[0]) == (True, np.float32, pytest.approx(1 / 200))

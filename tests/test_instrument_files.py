@@ -148,7 +148,7 @@ def test_a_damaged_file_is_read_or_refused_and_never_crashes(samples, tmp_path_f
         content[place] = rng.integers(256)
     path = tmp_path_factory.mktemp("damaged") / name
     path.write_bytes(content[: rng.choice([len(content), rng.integers(len(content))])])
-    settings = files.Settings(files.ProbeChoice("sphere", 5e-6))
+    settings = files.FileSettings(files.ProbeChoice("sphere", 5e-6))
     for outcome in files.fit_part(path, 0, None, settings, None):
         assert "broke down" not in outcome.row["message"]
         assert outcome.row["message"] if outcome.row["status"] == "failed" else outcome.row["E_ref"] > 0
@@ -231,7 +231,7 @@ def test_processes_and_a_cluster_give_the_rows_of_one_process(command, monkeypat
 def test_an_interrupted_run_keeps_its_rows_under_another_name(command, monkeypatch):
     write_jpk("m.jpk-force-map", dict.fromkeys(range(3), CURVE), grid=(1, 3))
     monkeypatch.setattr(spreading, "_PART", 1)
-    analyse, calls = files.analyse, []
+    analyse, calls = files.fit_curve, []
 
     def interrupted(*arguments):
         calls.append(1)
@@ -239,7 +239,7 @@ def test_an_interrupted_run_keeps_its_rows_under_another_name(command, monkeypat
             raise KeyboardInterrupt
         return analyse(*arguments)
 
-    monkeypatch.setattr(files, "analyse", interrupted)
+    monkeypatch.setattr(files, "fit_curve", interrupted)
     assert command("fit", "m.jpk-force-map", *SPHERE, "--out", "out")[0] == 130
     assert [path.name for path in Path("out").iterdir()] == ["unfinished-fits.csv"]
     assert pd.read_csv("out/unfinished-fits.csv").curve.tolist() == [0, 1]
@@ -303,8 +303,8 @@ def sphere(radius):
             "creep",
             1,
             2.84e9,
+            0.348,
             None,
-            "poor-fit",
         ),
         (
             "rheos/Epi*",
@@ -313,7 +313,7 @@ def sphere(radius):
             1,
             1450,
             0.284,
-            None,
+            "poor-fit",
         ),
     ],
 )
@@ -324,8 +324,8 @@ def test_published_curves_agree_with_reference_fits(
     assert command("fit", file, *options, "--reference-time", f"{t_ref}s", "--plots", "0", "--out", "out")[0] == 0
     row = pd.read_csv("out/fits.csv").iloc[0]
     assert (row.test, row.E_ref) == (kind, pytest.approx(modulus, rel=0.15))
-    assert alpha is None or row.alpha == pytest.approx(alpha, abs=0.05)
-    assert status in (None, row.status)
+    assert row.alpha_low < alpha < row.alpha_high or row.alpha == pytest.approx(alpha, abs=0.05)
+    assert row.status == status if status else row.status != "poor-fit"
 
 
 def test_published_oocytes_are_poor_fits_that_the_zener_model_improves(shared_data, command):

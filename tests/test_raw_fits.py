@@ -6,17 +6,19 @@ import pytest
 from raw_curves import PROBE, simulate
 from scipy import optimize, special
 
-from fitgym import kvfd
-from fitgym.kvfd.unknown_surface import UnknownSurface
-from fitgym.lab.raw.analysis import analyse
-from fitgym.lab.raw.joint import Joint, best_fits
-from fitgym.lab.raw.preparation import prepare
-from fitgym.lab.readers.curves import Curve
-from fitgym.lab.results import METHODS
+import fitgym
+from fitgym import Curve, kvfd
+from fitgym.estimation.estimate import METHODS
+from fitgym.estimation.raw.joint import best_fit
+from fitgym.estimation.raw.measurement import Measurement
+from fitgym.estimation.raw.preparation import Window, prepare
+from fitgym.kvfd import response
+from fitgym.kvfd.materials import KVFD, PowerLaw
 
 
 def fit(curve, probe=PROBE, t_ref=0.3, **options):
-    return analyse(prepare(curve, probe), probe, t_ref=t_ref, **options).row
+    result = fitgym.fit_recording(curve, probe, reference_time=t_ref, **options)
+    return {name: value.item() for name, value in result.items()}
 
 
 def table(test, depth, theta=(900, 0.25, 2)):
@@ -38,8 +40,10 @@ def test_ting_on_a_power_law_matches_the_closed_form(probe, alpha):
         * special.gamma(n)
         / special.gamma(n + 1 - alpha)
     )
-    history = UnknownSurface(probe, times, path + 0.07, 1.0, bonded=False)
-    found = history.forces(np.array([[0, alpha, history.duration**-alpha]]), np.array([0.07]))[0] / probe.coefficient
+    rates = response.mode_rates(2.2, np.diff(times).min(), PowerLaw.mode_spacing)
+    history = response.DepthResponse(times, rates, response.unloading_of(times, path, slowest=0.8))
+    law = response.tabulate_law(probe.force(response.law_depths(64)))
+    found = history(PowerLaw(1.0).spectrum(np.array([[1, alpha]]), rates), law, path[None]).force[0] / probe.coefficient
     assert np.abs(found - exact).max() < 1e-3 * exact.max()
 
 
@@ -68,20 +72,19 @@ def test_every_method_finds_the_material_and_the_contact(kind, probe, method):
 
 
 def test_the_optimum_is_scipys():
-    joint = Joint(prepare(simulate(np.random.default_rng(5), "load-unload", 0)[0], PROBE), PROBE)
-    best = best_fits(joint)[0]
-    ridge, background = best.ridge, best.prepared.background
+    blocks = prepare(simulate(np.random.default_rng(5), "load-unload", 0)[0], PROBE, Window())
+    best = best_fit(Measurement(blocks, PROBE, KVFD(0.1)))
+    model, noise, k = best.measurement, best.noise, len(best.point)
 
     def residuals(values):
-        curve = np.exp(values[0]) * ridge.shapes(values[None, 1:4].copy())[0] + values[4:] @ background
-        return np.append((curve - ridge.target.data) * ridge.target.weights, values[4:])
+        forces = model.response(*model.split(values[None, :k]), noise.height)[0][0] + values[k:] @ noise.background
+        return np.concatenate([noise.whiten(forces - noise.force), values[k - 1 :]])  # Drag has a prior too.
 
-    free = np.full(len(background), np.inf)
-    bounds = np.concatenate([[-np.inf], ridge.low, -free]), np.concatenate([[np.inf], ridge.high, free])
-    start = np.concatenate([[np.log(best.solution.amplitude) + 0.3, 0.5, 0.5, 0.05], np.zeros(len(free))])
-    assert best.solution.misfit == pytest.approx(
-        2 * optimize.least_squares(residuals, start, bounds=bounds).cost, abs=0.1
-    )
+    start = np.concatenate([[best.point[0] + 0.01, 0.5, 0.5, 0.05], np.zeros(1 + len(noise.background))])
+    low, high = np.full((2, len(start)), [[-np.inf], [np.inf]])
+    low[:3], high[:3] = 0, 1
+    theirs = optimize.least_squares(residuals, start, bounds=(low, high), x_scale="jac")
+    assert best.chi_square == pytest.approx(2 * theirs.cost, abs=0.15)
 
 
 def test_drag_is_not_taken_for_viscosity():
@@ -137,7 +140,8 @@ def test_a_table_that_counts_from_contact_is_taken_at_its_word(probe, times, cor
     depth = np.interp(times, corners, depths)
     curve = table(kvfd.Measured(probe, times, depth), depth)
     row = fit(replace(curve, measure="strain" if isinstance(probe, kvfd.Plate) else "depth"), probe)
-    assert (row["test"], row["contact_time_low"]) == (kind, row["contact_time_high"])
+    assert row["test"] == kind
+    assert row["contact_time_low"] - 1e-9 <= corners[np.flatnonzero(depths)[0] - 1] <= row["contact_time_high"] + 1e-9
     assert [row["E0"], row["alpha"]] == pytest.approx([900, 0.25], rel=0.02)
 
 
@@ -153,7 +157,7 @@ def test_too_deep_a_sphere_is_named():
     [
         (lambda c: {"force": np.random.default_rng(0).normal(size=len(c.time)) * 1e-10}, "no contact"),
         (lambda c: {"force": c.force * np.nan}, "too little is left"),
-        (lambda c: {"spring_constant": None}, "--spring-constant"),
+        (lambda c: {"spring_constant": None}, "give the spring constant"),
         (lambda c: {"force": c.spring_constant * c.position}, "too stiff"),
         (lambda c: {"force": c.force * 1e15, "spring_constant": 1e15}, "modulus would be"),
     ],

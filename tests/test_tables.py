@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import fitgym
+from fitgym.common.units import parse_quantity, si_factor
 from fitgym.lab.readers import tables
-from fitgym.lab.units import parse_quantity, si_factor
 
 HEADER = "time (s),depth (um),force (nN)"
 BODY = "0.5,0.25,1.5\n1,0.5,1250.5\n1.5,0.75,3\n"

@@ -77,9 +77,11 @@ class Prior:
         return (self._flattened(params) - self._origin) / self._width
 
     def from_unit(self, unit: Floats) -> Floats:
-        params = self._origin + unit * self._width
-        params[..., self._logarithmic] = np.exp(params[..., self._logarithmic])
-        return self.clip(params)
+        params = unit * self._width
+        params += self._origin
+        for index in self._logarithmic:
+            np.exp(params[..., index], out=params[..., index])
+        return np.minimum(np.maximum(params, self.low, out=params), self.high, out=params)
 
     def clip(self, params: Floats) -> Floats:
         return np.minimum(np.maximum(params, self.low), self.high)

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fitgym.common.arrays import Floats, check_between
-from fitgym.kvfd.material import NAMES, checked_theta, relaxation_modulus
+from fitgym.kvfd.materials.kelvin_voigt import NAMES, checked_theta, relaxation_modulus
 from fitgym.kvfd.paper import as_test
 from fitgym.kvfd.protocols import Test
 

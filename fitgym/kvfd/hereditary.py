@@ -1,261 +1,374 @@
 """Compiled hereditary integrals of a depth that is linear between knots.
 
-The power law is a sum of decaying exponentials ("modes"), so each integral is a recurrence and
-its cost is linear in the number of knots. Time runs from 0 to 1 and the peak depth is 1 in this
-file. A `material` row is `[E0, alpha, c]`, for `E(t) = E0 + c t**-alpha / Gamma(1 - alpha)`.
+The modulus is a sum of decaying exponentials ("modes"), so each integral is a recurrence, and its cost is linear in
+the number of knots. A mode's "state" is `integral exp(-rate (t - u)) d(value)` up to a knot. The "load" is the elastic
+force at a modulus of 1. A `law` holds it as one cubic for each even step of `sqrt(depth)` from 0 to 1, and is empty
+for a plate, whose load is its depth. Behind a cantilever, depth is `path - compliance * force`.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from fitgym.common.arrays import Floats
-from fitgym.common.jit import kernel
+from fitgym.common.jit import inlined_kernel, kernel
 
-
-def _gauss_rule(points: int) -> Floats:
-    nodes, weights = np.polynomial.legendre.leggauss(points)
-    return np.column_stack([(nodes + 1) / 2, weights / 2])
-
-
-_MODE_RULE = _gauss_rule(24)
-_INTERVAL_RULE = _gauss_rule(3)
+_GAUSS_RULE = np.column_stack(np.polynomial.legendre.leggauss(24)) / 2 + [0.5, 0]
 _FORGOTTEN = 30.0  # A mode remembers nothing older than this many of its time constants.
-TINY = 1e-150  # Keeps products of decays out of the slow subnormal range.
+_TINY = 1e-150  # Keeps products of decays out of the slow subnormal range.
+_SOLVED_DEPTH = 2e-5  # After a Newton step this short, about its square is left.
+_RINGS = 32
+
+
+class Steps(NamedTuple):
+    """What each interval does to each mode's state, as (intervals, modes)."""
+
+    times: Floats
+    rates: Floats
+    decay: Floats
+    straight: Floats
+    """The gain for a load that rises evenly by 1."""
+    bent: Floats
+    """The gain for a parabola that starts and ends at 0."""
 
 
 @kernel
-def mode_weights(alpha: float, rates: Floats) -> Floats:
-    """Weights w with `t**-alpha / Gamma(1 - alpha) = sum(w * exp(-rates * t))`, for geometric rates.
+def steps_of(times: Floats, rates: Floats) -> Steps:
+    shape = (len(times) - 1, len(rates))
+    steps = Steps(times, rates, np.empty(shape), np.empty(shape), np.empty(shape))
+    for i in range(shape[0]):
+        for mode in range(shape[1]):
+            age = rates[mode] * (times[i + 1] - times[i])
+            if age < 1e-3:
+                gain = 1 - age / 2 * (1 - age / 3 * (1 - age / 4))
+                bend = age / 6 * (1 - age / 2)
+            else:
+                gain = (1 - math.exp(-age)) / age if age < 40 else 1 / age
+                bend = 2 * (1 - gain) / age - gain
+            steps.decay[i, mode] = max(1 - gain * age, _TINY)
+            steps.straight[i, mode] = gain
+            steps.bent[i, mode] = bend
+    return steps
 
-    This is the trapezoid rule on `sin(pi alpha) / pi * integral r**alpha exp(-r t) d log r`.
-    The two end modes also carry the geometric tails beyond them.
-    """
-    spacing = math.log(rates[1] / rates[0])
-    growth = math.exp(alpha * spacing)
-    weights = np.empty(len(rates))
-    weights[0] = math.sin(math.pi * alpha) / math.pi * spacing * rates[0] ** alpha
-    for mode in range(1, len(rates)):
-        weights[mode] = weights[mode - 1] * growth
-    weights[0] /= -math.expm1(-alpha * spacing)
-    weights[-1] /= -math.expm1((alpha - 1) * spacing)
-    return weights
+
+@inlined_kernel
+def _load(law: Floats, depth: float) -> tuple[float, float]:
+    """The load and its slope."""
+    if len(law) == 0:
+        return depth, 1.0
+    if not depth > 0:
+        return 0.0, 0.0
+    root = math.sqrt(depth)
+    piece = int(min(root * len(law), len(law) - 1.0))
+    x = root * len(law) - piece
+    load = law[piece, 0] + x * (law[piece, 1] + x * (law[piece, 2] + x * law[piece, 3]))
+    return load, (law[piece, 1] + x * (2 * law[piece, 2] + 3 * x * law[piece, 3])) * len(law) / (2 * root)
 
 
 @kernel
-def _along(end: float, rise: float, exponent: float, x: float) -> tuple[float, float]:
-    """Follow a straight piece of depth with sqrt(depth) linear in x, which makes every probe's law smooth.
-
-    Returns the share of the piece's time still to come at x in [0, 1], and d(depth**exponent)/dx.
-    """
-    first, last = math.sqrt(max(end - rise, 0.0)), math.sqrt(end)
-    root_rise = rise / (first + last)
-    root = first + x * root_rise
-    power = root if exponent == 1 else root * root if exponent == 1.5 else root * root * root
-    return (1 - x) * (last + root) / (first + last), 2 * exponent * power * root_rise
-
-
-@kernel
-def mode_states(times: Floats, depth: Floats, exponent: float, rates: Floats) -> Floats:
-    """`integral exp(-rate (t - u)) d(depth**exponent)` up to each knot t, as (knots, modes)."""
-    states = np.zeros((len(times), len(rates)))
-    for i in range(1, len(times)):
-        start, end = depth[i - 1], depth[i]
-        for mode in range(len(rates)):
-            age = rates[mode] * (times[i] - times[i - 1])
+def exact_load_states(steps: Steps, depth: Floats, law: Floats) -> Floats:
+    """The load's states (knots, modes) by quadrature, for a depth that is not negative unless under a plate."""
+    states = np.zeros((len(depth), len(steps.rates)))
+    for i in range(1, len(depth)):
+        end = depth[i]
+        rise = end - depth[i - 1]
+        for mode in range(len(steps.rates)):
+            age = steps.rates[mode] * (steps.times[i] - steps.times[i - 1])
             added = 0.0
-            if exponent == 1:
-                added = (start - end) * math.expm1(-age) / age
-            elif start != end:
+            if len(law) == 0:
+                added = rise * steps.straight[i - 1, mode]
+            elif rise != 0:
+                # Along sqrt(depth), every probe's law is smooth.
                 remembered = min(1.0, _FORGOTTEN / age)
-                for x, weight in _MODE_RULE:
-                    to_come, slope = _along(end, remembered * (end - start), exponent, x)
+                first = math.sqrt(max(end - remembered * rise, 0.0))
+                last = math.sqrt(end)
+                root_rise = remembered * rise / (first + last)
+                for x, weight in _GAUSS_RULE:
+                    root = first + x * root_rise
+                    to_come = (1 - x) * (last + root) / (first + last)
+                    slope = _load(law, root * root)[1] * 2 * root * root_rise
                     added += weight * slope * math.exp(-age * remembered * to_come)
-            states[i, mode] = states[i - 1, mode] * math.exp(-age) + added
+            states[i, mode] = states[i - 1, mode] * steps.decay[i - 1, mode] + added
     return states
 
 
+class Contact(NamedTuple):
+    """At each knot."""
+
+    force: Floats
+    depth: Floats
+    stiffness: Floats
+    """The load's slope at the contact's edge."""
+
+
 @kernel
-def _integral(modulus: float, weights: Floats, decay: Floats, values: Floats, states: Floats, knot: int) -> float:
-    """`integral E(t - u) d(values)` up to `knot`, at a later time t by which the modes have lost `decay`."""
-    total: float = modulus * values[knot]
+def _press(
+    weights: Floats, law: Floats, path: Floats, compliance: float, steps: Steps, turn: int, out: Contact, states: Floats
+) -> int:
+    """A contact that grows or is bonded, with the load as a parabola between knots. It fills the load's `states`.
+
+    Returns the last knot before the depth falls, if that is from `turn` on.
+    """
+    out.depth[0] = min(path[0], 0.0)
+    touched = len(law) == 0
+    start = _load(law, out.depth[0])[0]
+    surprise = 0.0  # What the tangent missed on the last step, which it will miss again.
     for mode in range(len(weights)):
-        total += weights[mode] * decay[mode] * states[knot, mode]
-    return total
-
-
-@kernel
-def _edge_force(
-    modulus: float,
-    alpha: float,
-    scale: float,
-    exponent: float,
-    lags: tuple[float, float],
-    depths: tuple[float, float],
-    pressures: tuple[float, float],
-) -> float:
-    """Ting's force integral over the one interval that holds t1, from its start to t1.
-
-    The pairs hold values at the interval's two ends; `scale` is c / Gamma(1 - alpha).
-    """
-    length = lags[0] - lags[1]
-    speed = (depths[1] - depths[0]) / length
-    creep = scale / (1 - alpha)
-    elapsed = length * pressures[0] / (pressures[0] - pressures[1])
-    lag = lags[0] - elapsed
-    power = lag ** (1 - alpha)
-    pressure = pressures[0] - speed * (modulus * elapsed + creep * (lags[0] ** (1 - alpha) - power))
-    # One Newton step refines t1; what pressure remains enters the force to second order only.
-    elapsed += pressure / (speed * (modulus + scale * power / lag))
-    elapsed = min(max(elapsed, 1e-12 * length), length)
-    force = 0.0
-    for x, weight in _INTERVAL_RULE:
-        to_come, slope = _along(depths[0] + speed * elapsed, speed * elapsed, exponent, x)
-        force += weight * slope * (modulus + scale * (lags[0] - elapsed * (1 - to_come)) ** -alpha)
-    return force
-
-
-@kernel
-def ting_forces(
-    material: Floats,
-    times: Floats,
-    depth: Floats,
-    exponent: float,
-    turn: int,
-    rates: Floats,
-    decays: Floats,
-    depth_states: Floats,
-    load_states: Floats,
-) -> Floats:
-    """Ting's force (N, knots after `turn`) under a contact that only shrinks after that knot.
-
-    The contact at t has the radius that it had at t1, where the "pressure"
-    `integral from t1 to t of E(t - u) d(depth)` vanishes. The force is the usual integral up to t1.
-    """
-    forces = np.zeros((len(material), len(times) - turn - 1))
-    load = depth**exponent
-    for row in range(len(material)):
-        modulus, alpha, strength = material[row, 0], material[row, 1], material[row, 2]
-        weights = strength * mode_weights(alpha, rates)
-        scale = strength / math.gamma(1 - alpha)
-        # t1 lies between the knots `edge` and `edge + 1`, whose modes have decayed by these factors since.
-        edge, ones = turn - 1, np.ones(len(rates))
-        decay, later_decay = decays[edge].copy(), ones.copy()
-        for i in range(turn + 1, len(times)):
-            for mode in range(len(rates)):
-                decay[mode] = decay[mode] * decays[i - 1, mode] + TINY
-                later_decay[mode] = later_decay[mode] * decays[i - 1, mode] + TINY
-            whole = _integral(modulus, weights, ones, depth, depth_states, i)
-            pressure = whole - _integral(modulus, weights, decay, depth, depth_states, edge)
-            later = whole - _integral(modulus, weights, later_decay, depth, depth_states, edge + 1)
-            while later > 0 and edge + 1 < turn:  # Noise in the depth moves the edge back a little.
-                edge, pressure = edge + 1, later
-                for mode in range(len(rates)):
-                    decay[mode] = later_decay[mode]
-                    later_decay[mode] = math.exp(-min(rates[mode] * (times[i] - times[edge + 1]), 300.0))
-                later = whole - _integral(modulus, weights, later_decay, depth, depth_states, edge + 1)
-            while pressure <= 0 and edge > 0:
-                edge, later = edge - 1, pressure
-                for mode in range(len(rates)):
-                    later_decay[mode] = decay[mode]
-                    decay[mode] = decay[mode] * decays[edge, mode] + TINY
-                pressure = whole - _integral(modulus, weights, decay, depth, depth_states, edge)
-            if pressure <= 0 or depth[i] <= 0:
-                continue
-            if later < 0:
-                force = _integral(modulus, weights, decay, load, load_states, edge)
-                lags = (times[i] - times[edge], times[i] - times[edge + 1])
-                depths = (depth[edge], depth[edge + 1])
-                force += _edge_force(modulus, alpha, scale, exponent, lags, depths, (pressure, later))
-            else:  # The whole contact still bears pressure.
-                force = _integral(modulus, weights, later_decay, load, load_states, edge + 1)
-                force += exponent * depth[edge + 1] ** (exponent - 1) * later
-            forces[row, i - turn - 1] = max(force, 0.0)
-    return forces
-
-
-@kernel
-def ring_forces(moduli: Floats, spectra: Floats, reach: Floats, decays: Floats, gains: Floats) -> Floats:
-    """The force (N, knots) under a contact that may shrink and grow again.
-
-    By the method of dimensionality reduction the contact is a bed of independent rings, each of which
-    can push but not pull. `reach` (knots, rings) is how far the probe would press each ring.
-    Each material is a modulus and a row of the modes' weights.
-    """
-    knots, rings = reach.shape
-    forces = np.zeros((len(moduli), knots))
-    for row in range(len(moduli)):
-        modulus, weights = moduli[row], spectra[row]
-        states = np.zeros((len(weights), rings))
-        pressed, moved, held = np.zeros(rings), np.zeros(rings), np.zeros(rings)
-        for i in range(1, knots):
-            stiffness = modulus
-            for ring in range(rings):
-                held[ring] = modulus * pressed[ring]
-            for mode in range(len(weights)):
-                weight, decay, gain = weights[mode], decays[i - 1, mode], gains[max(i - 2, 0), mode]
-                stiffness += weight * gains[i - 1, mode]
-                for ring in range(rings):
-                    states[mode, ring] = (states[mode, ring] + gain * moved[ring]) * decay + TINY
-                    held[ring] += weight * states[mode, ring]
-            for ring in range(rings):
-                moved[ring] = max(reach[i, ring] - pressed[ring], -held[ring] / stiffness)
-                pressed[ring] += moved[ring]
-                forces[row, i] += max(held[ring] + stiffness * moved[ring], 0.0)
-    return forces
-
-
-@kernel
-def _load(depth: float, exponent: float) -> float:
-    return depth if exponent == 1 else depth * math.sqrt(depth) if exponent == 1.5 else depth * depth
-
-
-@kernel
-def quick_states(path: Floats, floor: float, exponent: float, steps: Floats) -> Floats:
-    """`mode_states` of `max(path, floor)`, with its load taken as a parabola between knots.
-
-    `steps` (3, intervals, modes) holds each interval's decay, and its gain for a straight and for a bent load.
-    """
-    states = np.zeros((len(path), steps.shape[2]))
+        states[0, mode] = 0.0
     for i in range(1, len(path)):
-        start, end = _load(max(path[i - 1], floor), exponent), _load(max(path[i], floor), exponent)
-        bend = 2 * (start + end) - 4 * _load(max((path[i - 1] + path[i]) / 2, floor), exponent)
-        for mode in range(steps.shape[2]):
-            added = (end - start) * steps[1, i - 1, mode] + bend * steps[2, i - 1, mode]
-            states[i, mode] = states[i - 1, mode] * steps[0, i - 1, mode] + added + TINY
-    return states
+        touched = touched or path[i] > 0
+        if not touched:
+            out.depth[i] = path[i]
+            for mode in range(len(weights)):
+                states[i, mode] = 0.0
+            continue
+        remembered = straight = bent = 0.0
+        for mode in range(len(weights)):
+            remembered += weights[mode] * steps.decay[i - 1, mode] * states[i - 1, mode]
+            straight += weights[mode] * steps.straight[i - 1, mode]
+            bent += weights[mode] * steps.bent[i - 1, mode]
+        before = out.depth[i - 1]
+        yielding = 1 / (1 + compliance * straight * out.stiffness[i - 1])
+        tangent = before + (path[i] - compliance * remembered - before) * yielding
+        depth = path[i] if compliance == 0 else tangent + surprise
+        end = slope = bend = 0.0
+        for _ in range(40):
+            end, slope = _load(law, depth)
+            middle, middle_slope = _load(law, (before + depth) / 2)
+            bend = 2 * (start + end) - 4 * middle
+            bend_slope = 2 * (slope - middle_slope)
+            force = remembered + straight * (end - start) + bent * bend
+            change = (path[i] - compliance * force - depth) / (1 + compliance * (straight * slope + bent * bend_slope))
+            depth += change
+            if not abs(change) > _SOLVED_DEPTH:
+                end += slope * change
+                bend += bend_slope * change
+                break
+        surprise = depth - tangent
+        if i > turn and depth < before:
+            return i - 1
+        out.force[i] = remembered + straight * (end - start) + bent * bend
+        out.depth[i] = depth
+        out.stiffness[i] = slope
+        for mode in range(len(weights)):
+            added = (end - start) * steps.straight[i - 1, mode] + bend * steps.bent[i - 1, mode]
+            states[i, mode] = states[i - 1, mode] * steps.decay[i - 1, mode] + added + _TINY
+        start = end
+    return len(path) - 1
+
+
+@inlined_kernel
+def _recall(faded: Floats, depth_states: Floats, load_states: Floats, knot: int) -> tuple[float, float, float]:
+    """The integrals of E over the depth and the load up to `knot`, and E itself, once the weights have `faded`."""
+    over_depth = over_load = modulus = 0.0
+    for mode in range(len(faded)):
+        over_depth += faded[mode] * depth_states[knot, mode]
+        over_load += faded[mode] * load_states[knot, mode]
+        modulus += faded[mode]
+    return over_depth, over_load, modulus
+
+
+@inlined_kernel
+def _share_of_interval(law: Floats, low: float, high: float, tilt: float, share: float) -> tuple[float, float]:
+    """Of an interval's integral over the load: the part up to where its integral over the depth reaches `share`.
+
+    Also gives the load's slope there. E is taken as linear across the interval, and rises by `tilt` of its mean.
+    """
+    flat = 1 - tilt / 2
+    place = 2 * share / (flat + math.sqrt(flat * flat + 2 * tilt * share))
+    start, start_slope = _load(law, low)
+    inside, slope = _load(law, low + place * (high - low))
+    end, end_slope = _load(law, high)
+    lean = tilt * (high - low) / 12
+    part = (inside - start) * (flat + tilt * place / 2) + lean * place * place * (slope - start_slope)
+    whole = end - start + lean * (end_slope - start_slope)
+    return (part / whole if whole > 0 else 0.0), slope
 
 
 @kernel
-def surface_forces(
-    material: Floats,
-    surfaces: Floats,
-    times: Floats,
+def _release(
+    weights: Floats,
+    law: Floats,
     path: Floats,
-    floor: float,
-    exponent: float,
+    compliance: float,
+    steps: Steps,
     turn: int,
-    rates: Floats,
-    steps: Floats,
-) -> Floats:
-    """Forces (N, knots) when each row's sample begins at its own place on `path`. Ting's solution follows `turn`."""
-    forces, ones = np.zeros((len(material), len(times))), np.ones(len(rates))
-    depth, states = path, steps[0]
-    depth_states = states
-    for row in range(len(material)):
-        if row == 0 or surfaces[row] != surfaces[row - 1]:
-            depth = np.maximum(path - surfaces[row], floor)
-            states = quick_states(path - surfaces[row], floor, exponent, steps)
-            depth_states = quick_states(depth, floor, 1.0, steps) if turn + 1 < len(times) else states
-        weights = material[row, 2] * mode_weights(material[row, 1], rates)
-        for i in range(turn + 1):
-            forces[row, i] = material[row, 0] * _load(depth[i], exponent) + _integral(
-                0.0, weights, ones, depth, states, i
-            )
-        if turn + 1 < len(times):
-            released = ting_forces(
-                material[row : row + 1], times, depth, exponent, turn, rates, steps[0], depth_states, states
-            )
-            for i in range(turn + 1, len(times)):
-                forces[row, i] = released[0, i - turn - 1]
+    out: Contact,
+    load_states: Floats,
+    depth_states: Floats,
+) -> None:
+    """Ting's solution, for a contact that only shrinks after the knot `turn`.
+
+    The contact at t has the radius that it had at t1, where the "pressure" `integral from t1 to t of E(t - u) d(depth)`
+    vanishes. The force is the usual integral up to t1.
+    """
+    modes = len(weights)
+    first = 0
+    while first < turn - 1 and out.depth[first + 1] <= 0:
+        first += 1
+    running = np.zeros(modes)
+    for i in range(first, turn + 1):
+        rise = out.depth[i] - out.depth[i - 1] if i > first else 0.0
+        for mode in range(modes):
+            running[mode] = running[mode] * steps.decay[i - 1, mode] + rise * steps.straight[i - 1, mode] + _TINY
+            depth_states[i, mode] = running[mode]
+    # t1 lies between the knots `edge` and `edge + 1`. The weights have faded to these since.
+    edge = turn - 1
+    early = np.empty(modes)
+    late = np.empty(modes)
+    for mode in range(modes):
+        late[mode] = weights[mode]
+        early[mode] = weights[mode] * steps.decay[edge, mode]
+    for i in range(turn + 1, len(path)):
+        remembered = instant = 0.0
+        for mode in range(modes):
+            decay = steps.decay[i - 1, mode]
+            early[mode] = early[mode] * decay + _TINY
+            late[mode] = late[mode] * decay + _TINY
+            remembered += weights[mode] * decay * running[mode]
+            instant += weights[mode] * steps.straight[i - 1, mode]
+        whole = remembered + instant * (path[i] - out.depth[i - 1])
+        give = instant * compliance
+        early_depth, early_load, early_modulus = _recall(early, depth_states, load_states, edge)
+        late_depth, late_load, late_modulus = _recall(late, depth_states, load_states, edge + 1)
+        while whole - late_depth - give * late_load > 0 and edge + 1 < turn:  # Noise moves the edge back a little.
+            edge += 1
+            early_depth, early_load, early_modulus = late_depth, late_load, late_modulus
+            for mode in range(modes):
+                early[mode] = late[mode]
+                age = steps.rates[mode] * (steps.times[i] - steps.times[edge + 1])
+                late[mode] = weights[mode] * math.exp(-min(age, 300.0))
+            late_depth, late_load, late_modulus = _recall(late, depth_states, load_states, edge + 1)
+        while whole - early_depth - give * early_load <= 0 and edge > first:
+            edge -= 1
+            late_depth, late_load, late_modulus = early_depth, early_load, early_modulus
+            for mode in range(modes):
+                late[mode] = early[mode]
+                early[mode] = early[mode] * steps.decay[edge, mode] + _TINY
+            early_depth, early_load, early_modulus = _recall(early, depth_states, load_states, edge)
+        early_pressure = whole - early_depth - give * early_load
+        late_pressure = whole - late_depth - give * late_load
+        force = slope = 0.0
+        if early_pressure > 0:
+            share = early_pressure / (early_pressure - late_pressure) if late_pressure < 0 else 1.0
+            tilt = 2 * (late_modulus - early_modulus) / (abs(late_modulus) + abs(early_modulus))
+            tilt = min(max(tilt, 0.0), 1.9)
+            part, slope = _share_of_interval(law, out.depth[edge], out.depth[edge + 1], tilt, share)
+            force = early_load + (part if late_pressure < 0 else 1.0) * (late_load - early_load)
+            pressure = whole - early_depth - share * (late_depth - early_depth) - give * force
+            force = max(force + slope * pressure / (1 + give * slope), 0.0)
+        out.force[i] = force
+        out.depth[i] = path[i] - compliance * force
+        out.stiffness[i] = slope
+        rise = out.depth[i] - out.depth[i - 1]
+        for mode in range(modes):
+            running[mode] = running[mode] * steps.decay[i - 1, mode] + rise * steps.straight[i - 1, mode] + _TINY
+
+
+@kernel
+def contact_forces(spectra: Floats, laws: Floats, paths: Floats, compliance: float, steps: Steps, turn: int) -> Contact:
+    """For each row of `spectra`, `laws` and `paths`. From the knot `turn` on, the probe lets go as it retreats."""
+    result = Contact(np.zeros(paths.shape), np.zeros(paths.shape), np.zeros(paths.shape))
+    load_states = np.empty((paths.shape[1], spectra.shape[1]))
+    depth_states = np.empty_like(load_states)
+    for row in range(len(paths)):
+        out = Contact(result.force[row], result.depth[row], result.stiffness[row])
+        law = laws[row % len(laws)]
+        deepest = _press(spectra[row], law, paths[row], compliance, steps, turn, out, load_states)
+        if deepest + 1 < paths.shape[1]:
+            _release(spectra[row], law, paths[row], compliance, steps, deepest, out, load_states, depth_states)
+    return result
+
+
+@kernel
+def released_forces(spectra: Floats, law: Floats, depth: Floats, steps: Steps, turn: int, states: Floats) -> Floats:
+    """The same after `turn` alone, for one given depth whose load has the `states`."""
+    forces = np.zeros((len(spectra), len(depth)))
+    depth_states = np.empty_like(states)
+    for row in range(len(spectra)):
+        out = Contact(forces[row], depth.copy(), np.empty(len(depth)))
+        _release(spectra[row], law, depth, 0.0, steps, turn, out, states, depth_states)
     return forces
+
+
+@kernel
+def ring_forces(spectra: Floats, laws: Floats, paths: Floats, compliance: float, steps: Steps) -> Contact:
+    """As `contact_forces`, for a contact that may shrink and grow again.
+
+    By the method of dimensionality reduction the contact is a bed of independent rings, each of which can push but not
+    pull. Each takes the part of the load that lies between the tangents at two depths.
+    """
+    result = Contact(np.zeros(paths.shape), np.zeros(paths.shape), np.zeros(paths.shape))
+    modes = spectra.shape[1]
+    rims = np.empty(_RINGS + 1)
+    rim_loads = np.empty(_RINGS + 1)
+    rim_slopes = np.empty(_RINGS + 1)
+    for row in range(len(paths)):
+        weights = spectra[row]
+        law = laws[row % len(laws)]
+        path = paths[row]
+        for ring in range(_RINGS + 1):
+            rims[ring] = max(path.max(), 1e-9) * (ring / _RINGS) ** 1.5
+            rim_loads[ring], rim_slopes[ring] = _load(law, rims[ring])
+        states = np.zeros((modes, _RINGS))
+        pressed = np.zeros(_RINGS)
+        moved = np.zeros(_RINGS)
+        held = np.empty(_RINGS)
+        for i in range(1, len(path)):
+            instant = 0.0
+            for ring in range(_RINGS):
+                held[ring] = 0.0
+            for mode in range(modes):
+                weight = weights[mode]
+                decay = steps.decay[i - 1, mode]
+                gain = steps.straight[max(i - 2, 0), mode]
+                instant += weight * steps.straight[i - 1, mode]
+                for ring in range(_RINGS):
+                    states[mode, ring] = (states[mode, ring] + gain * moved[ring]) * decay + _TINY
+                    held[ring] += weight * states[mode, ring]
+            depth = path[i] - compliance * result.force[row, i - 1]
+            for _ in range(40):
+                load, slope = _load(law, depth)
+                force = stiffness = inner = inner_slope = 0.0
+                for ring in range(_RINGS):
+                    outer, outer_slope = load, slope
+                    if depth > rims[ring + 1]:
+                        outer_slope = rim_slopes[ring + 1]
+                        outer = rim_loads[ring + 1] + outer_slope * (depth - rims[ring + 1])
+                    push = held[ring] + instant * (outer - inner - pressed[ring])
+                    moved[ring] = (max(push, 0.0) - held[ring]) / instant
+                    if push > 0:
+                        force += push
+                        stiffness += outer_slope - inner_slope
+                    inner, inner_slope = outer, outer_slope
+                change = (path[i] - compliance * force - depth) / (1 + compliance * instant * stiffness)
+                result.force[row, i] = force
+                result.depth[row, i] = depth
+                result.stiffness[row, i] = stiffness
+                depth += change
+                if not abs(change) > 1e-13:
+                    break
+            for ring in range(_RINGS):
+                pressed[ring] += moved[ring]
+    return result
+
+
+@kernel
+def depth_sensitivity(weights: Floats, stiffness: Floats, steps: Steps) -> Floats:
+    """How the force at each knot (rows) changes with the depth at each knot (columns)."""
+    knots = len(stiffness)
+    sensitivity = np.zeros((knots, knots))
+    faded = np.empty(len(weights))
+    for i in range(1, knots):
+        for mode in range(len(weights)):
+            faded[mode] = weights[mode]
+        later_modulus = 0.0
+        for j in range(i, 0, -1):
+            modulus = 0.0  # Its mean over the interval before the knot j.
+            for mode in range(len(weights)):
+                modulus += faded[mode] * steps.straight[j - 1, mode]
+                faded[mode] = faded[mode] * steps.decay[j - 1, mode] + _TINY
+            sensitivity[i, j] = (modulus - later_modulus) * min(stiffness[j], stiffness[i])
+            later_modulus = modulus
+    return sensitivity

@@ -6,14 +6,10 @@ from typing import Any
 import numpy as np
 
 from fitgym.common.arrays import Floats
-from fitgym.common.priors import LogUniform, Prior, Uniform
-from fitgym.kvfd.material import NAMES
+from fitgym.common.priors import Prior
+from fitgym.kvfd.materials.kelvin_voigt import NAMES, kvfd_prior
 from fitgym.kvfd.paper import as_test
 from fitgym.kvfd.protocols import Test, from_spec
-
-# Most real samples are close to a pure power law, where E0 tends to 0 and tau to infinity. No box in
-# (E0, alpha, tau) holds that limit, so this prior bounds the whole modulus and its viscous share.
-WIDE_PRIOR = Prior(modulus=LogUniform(1e-2, 1e13), alpha=Uniform(0.01, 0.99), ratio=LogUniform(1e-3, 1e3))
 
 
 class Model:
@@ -27,7 +23,7 @@ class Model:
 
     def __init__(self, test: Test | str, prior: Prior) -> None:
         self.test = as_test(test)
-        self.prior = _ordered(prior)
+        self.prior = kvfd_prior(prior)
         self.x = self.test.times
         self.labels = ("time (s)", self.test.quantity)
         self.cost = self.test.solver.cost
@@ -79,15 +75,3 @@ class Model:
         decades = max(abs(math.log10(self.prior.low[2])), abs(math.log10(self.prior.high[2])))
         if decades / self.prior.low[1] + abs(math.log10(self.time_scale)) > 307:
             raise ValueError("tau overflows under this prior; narrow its ratio or raise its lowest alpha")
-
-
-def _ordered(prior: Prior) -> Prior:
-    if not isinstance(prior, Prior):
-        raise ValueError(f"prior must be a kvfd.Prior, such as kvfd.PAPER_PRIOR, got {prior!r}")
-    for names in (NAMES, WIDE_PRIOR.names):
-        if set(prior.names) == set(names):
-            ordered = Prior(**{name: prior.bounds[name] for name in names})
-            if ordered.low.min() <= 0 or ordered.high[1] >= 1:
-                raise ValueError(f"a KVFD prior needs positive bounds, and alpha below 1, got {prior!r}")
-            return ordered
-    raise ValueError(f"a KVFD prior names {NAMES} or {WIDE_PRIOR.names}, got {prior.names}")

@@ -1,9 +1,10 @@
 """Mechanical tests: a probe, how it is driven, and when the response is sampled. All values are SI."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, fields
-from functools import cached_property
-from typing import Any, Literal, get_args
+from functools import cached_property, partial
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,8 +12,9 @@ from numpy.typing import ArrayLike
 from fitgym.common.arrays import Floats, check_between, check_choice, finite_floats
 from fitgym.kvfd.depth_control import DepthControl
 from fitgym.kvfd.force_control import ForceControl
-from fitgym.kvfd.material import checked_theta
-from fitgym.kvfd.probes import Plate, Probe
+from fitgym.kvfd.materials.base import Material
+from fitgym.kvfd.materials.kelvin_voigt import KVFD, checked_theta
+from fitgym.kvfd.probes import PROBES, Plate, Probe, check_probe
 
 MAX_SAMPLES = 20_000
 _SAME_TIME = 1e-10  # Times closer than this share of the test differ by rounding only.
@@ -34,10 +36,30 @@ class Test(ABC):
     @cached_property
     def solver(self) -> DepthControl | ForceControl:
         """The response without input checks, for contiguous parameters (N, 3)."""
-        return self._build_solver()
+        return self._build_solver(None)
+
+    def response_of(self, material: Material) -> Callable[[Floats], Floats]:
+        """Curves (N, len(times)) for the parameters (N, k) of any material's prior, without input checks."""
+        if isinstance(material, KVFD):
+            return partial(self._kvfd_response, material)
+        return partial(self._build_solver(material.mode_spacing).of_material, material)
+
+    def _kvfd_response(self, material: KVFD, params: Floats) -> Floats:
+        spring, alpha, dashpot = material.parts(params)
+        return self.solver(np.column_stack([spring, alpha, dashpot * material.time_scale**alpha]), by_strength=True)
 
     @abstractmethod
-    def _build_solver(self) -> DepthControl | ForceControl: ...
+    def _build_solver(self, mode_spacing: float | None) -> DepthControl | ForceControl: ...
+
+    @property
+    @abstractmethod
+    def drive(self) -> Floats:
+        """The depth or the force that is set, at each of the times."""
+
+    @property
+    def is_separable(self) -> bool:
+        """Whether `modulus_power` holds exactly."""
+        return True
 
     @property
     def contact_time(self) -> float:
@@ -75,8 +97,7 @@ class Test(ABC):
         return f"{kind}({self.probe}, {details}{len(self.times)} times to {self.times[-1]:g} s)"
 
     def __post_init__(self) -> None:
-        if not isinstance(self.probe, Probe):
-            raise ValueError(f"probe must be a Sphere, Cone, Pyramid, FlatPunch or Plate, got {self.probe!r}")
+        check_probe(self.probe)
         _check_times(self._freeze("times"))
 
     def _freeze(self, name: str) -> Floats:
@@ -105,11 +126,13 @@ class _RampTest(Test):
             times = np.where(np.abs(times - corner) < _SAME_TIME / 2 * times[-1], corner, times)
         return times
 
-    def _follow(self, corners: list[float], depths: list[float], bonded: bool = False) -> DepthControl:
+    def _follow(
+        self, corners: list[float], depths: list[float], bonded: bool, mode_spacing: float | None
+    ) -> DepthControl:
         times = self._snapped_times(corners)
         knots = np.union1d(times, [corner for corner in corners if corner < times[-1]])
         rows = np.searchsorted(knots, times)
-        return DepthControl(self.probe, knots, np.interp(knots, corners, depths), rows, bonded)
+        return DepthControl(self.probe, knots, np.interp(knots, corners, depths), rows, bonded, mode_spacing)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -125,8 +148,12 @@ class Relaxation(_RampTest):
         super().__post_init__()
         self._check_ramp("depth", self.depth)
 
-    def _build_solver(self) -> DepthControl:
-        return self._follow([0, self.ramp], [0, self.depth])
+    @property
+    def drive(self) -> Floats:
+        return np.interp(self.times, [0, self.ramp], [0, self.depth])
+
+    def _build_solver(self, mode_spacing: float | None) -> DepthControl:
+        return self._follow([0, self.ramp], [0, self.depth], False, mode_spacing)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -148,8 +175,12 @@ class LoadUnload(_RampTest):
         self._check_ramp("depth", self.depth)
         check_choice("unloading", self.unloading, ("ting", "paper"))
 
-    def _build_solver(self) -> DepthControl:
-        return self._follow([0, self.ramp, 2 * self.ramp], [0, self.depth, 0], bonded=self.unloading == "paper")
+    @property
+    def drive(self) -> Floats:
+        return np.interp(self.times, [0, self.ramp, 2 * self.ramp], [0, self.depth, 0])
+
+    def _build_solver(self, mode_spacing: float | None) -> DepthControl:
+        return self._follow([0, self.ramp, 2 * self.ramp], [0, self.depth, 0], self.unloading == "paper", mode_spacing)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -166,14 +197,22 @@ class Creep(_RampTest):
         self._check_ramp("force", self.force)
 
     @property
+    def drive(self) -> Floats:
+        return np.interp(self.times, [0, self.ramp], [0, self.force])
+
+    @property
     def modulus_power(self) -> float:
         return -1 / self.probe.exponent
+
+    @property
+    def is_separable(self) -> bool:
+        return self.probe.is_power_law
 
     @property
     def quantity(self) -> str:
         return "strain" if isinstance(self.probe, Plate) else "depth (m)"
 
-    def _build_solver(self) -> ForceControl:
+    def _build_solver(self, mode_spacing: float | None) -> ForceControl:
         return ForceControl(self.probe, self.force, self.ramp, self._snapped_times([0, self.ramp]))
 
 
@@ -203,6 +242,10 @@ class Measured(Test):
                 "time and depth must both count from contact"
             )
 
+    @property
+    def drive(self) -> Floats:
+        return self.depth
+
     def _pressed(self) -> Floats:
         return np.abs(self.depth) if isinstance(self.probe, Plate) else self.depth
 
@@ -216,13 +259,12 @@ class Measured(Test):
             return float(times[0] - (times[1] - times[0]) * pressed[0] / max(pressed[1] - pressed[0], pressed[0] / 10))
         return 0.0
 
-    def _build_solver(self) -> DepthControl:
+    def _build_solver(self, mode_spacing: float | None) -> DepthControl:
         rows = np.arange(len(self.times))
         if self.times[0] - self.contact_time > _SAME_TIME * (self.times[-1] - self.times[0]):
-            return DepthControl(
-                self.probe, np.append(self.contact_time, self.times), np.append(0, self.depth), rows + 1
-            )
-        return DepthControl(self.probe, self.times, np.append(0, self.depth[1:]), rows)
+            times = np.append(self.contact_time, self.times)
+            return DepthControl(self.probe, times, np.append(0, self.depth), rows + 1, False, mode_spacing)
+        return DepthControl(self.probe, self.times, np.append(0, self.depth[1:]), rows, False, mode_spacing)
 
 
 def _check_times(times: Floats) -> None:
@@ -239,12 +281,15 @@ def _check_times(times: Floats) -> None:
 def _spec(value: Any) -> Any:
     if isinstance(value, Test | Probe):
         described: Any = value
-        return {"kind": type(value).__name__} | {f.name: _spec(getattr(value, f.name)) for f in fields(described)}
+        settings = {field.name: getattr(value, field.name) for field in fields(described)}
+        return {"kind": type(value).__name__} | {
+            name: _spec(each) for name, each in settings.items() if each is not None
+        }
     return value if isinstance(value, str) else np.asarray(value, dtype=np.float64).tolist()
 
 
 def from_spec(spec: dict[str, Any]) -> Any:
     """The test or probe that `Test.spec` described."""
-    kinds = {kind.__name__: kind for kind in (Relaxation, LoadUnload, Creep, Measured, *get_args(Probe))}
+    kinds = {kind.__name__: kind for kind in (Relaxation, LoadUnload, Creep, Measured, *PROBES)}
     settings = {name: from_spec(value) if name == "probe" else value for name, value in spec.items()}
     return kinds[settings.pop("kind")](**settings)

@@ -8,11 +8,12 @@ import tifffile
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
-from fitgym.lab.diagnosis import STATUSES
+from fitgym.estimation.dataset import number_names
+from fitgym.estimation.status import STATUSES
+from fitgym.kvfd.materials import MATERIALS
 from fitgym.lab.images import plot_images
-from fitgym.lab.results import NUMBERS
 
-_TIFFS = tuple(name for name in NUMBERS if name != "t_ref")
+_TIFFS = tuple(sorted({name for material in MATERIALS.values() for name in number_names(material)} - {"t_ref"}))
 PICTURE = "images.png"
 IMAGE_FILES = (*(f"{name}.tif" for name in (*_TIFFS, "status")), PICTURE, "fits.nc")
 
@@ -20,7 +21,7 @@ IMAGE_FILES = (*(f"{name}.tif" for name in (*_TIFFS, "status")), PICTURE, "fits.
 def write_images(
     folder: Path, result: xr.Dataset, pixel_size: tuple[float, float] | None, background: ArrayLike | None = None
 ) -> None:
-    """`IMAGE_FILES`. `pixel_size` is in metres, from row to row and from column to column."""
+    """Those `IMAGE_FILES` that the material has. `pixel_size` is in metres, from row to row and from column to column."""
     packed = {"dtype": "S1", "zlib": True, "complevel": 1}
     # h5py meets a full disk with errors of its own, some of them only as it closes, so it writes to memory.
     (folder / "fits.nc").write_bytes(
@@ -29,7 +30,7 @@ def write_images(
     scale: dict[str, Any] = {}
     if pixel_size and min(pixel_size) > 0:
         scale = {"resolution": (1e-6 / pixel_size[1], 1e-6 / pixel_size[0]), "metadata": {"unit": "um"}}
-    images: dict[str, NDArray[Any]] = {name: result[name].to_numpy() for name in _TIFFS}
+    images: dict[str, NDArray[Any]] = {name: result[name].to_numpy() for name in _TIFFS if name in result}
     statuses = result["status"].to_numpy()
     images["status"] = sum((number * (statuses == status) for number, status in enumerate(STATUSES)), np.zeros(1))
     for name, values in images.items():

@@ -9,32 +9,36 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike, NDArray
 
-from fitgym.lab.regions import trusted
+from fitgym.lab.regions import quantities_in, trusted
 
 _MASKED = "0.82"
 _MOST_PIXELS = 600  # Along one side of a panel. More would not show.
 
 
 def plot_images(result: xr.Dataset, background: ArrayLike | None = None) -> Figure:
-    """E_ref, alpha, E0 and tau of a fitted image, over `background` if given, which is stretched to fit.
+    """E_ref, alpha_ref and the parameters of a fitted image or map, over any `background`, which is stretched to fit.
 
     Pixels whose status gives no trust in a value are grey, or show the background.
     """
-    if result["alpha"].ndim != 2:
+    if result["E_ref"].dims == ("curve",) and "row" in result.coords:  # A map's row 0 is at the bottom.
+        result = result.set_index(curve=["row", "column"]).unstack().sortby("column").sortby("row", ascending=False)
+    if result["E_ref"].ndim != 2:
         raise ValueError(f"an image has two dimensions, but this result has {dict(result.sizes)}")
-    sizes = result["alpha"].sizes
+    sizes = result["E_ref"].sizes
     result = result.assign_coords({dim: result[dim] for dim in sizes})
     result = result.isel({dim: slice(None, None, -(-size // _MOST_PIXELS)) for dim, size in sizes.items()}).compute()
-    (y, y_label), (x, x_label) = (_axis(result, dim) for dim in result["alpha"].dims)
+    (y, y_label), (x, x_label) = (_axis(result, dim) for dim in result["E_ref"].dims)
     extent = (*_edges(x), *_edges(y)[::-1])
-    titles = {
-        "E_ref": f"E at {float(result['t_ref'].max()):.3g} s (Pa)",
-        "alpha": "alpha",
-        "E0": "E0 (Pa)",
-        "tau": "tau (s)",
-    }
-    figure = Figure(figsize=(10, 8), layout="compressed")
-    for axes, (name, title) in zip(figure.subplots(2, 2).flat, titles.items(), strict=True):
+    t_ref = float(result["t_ref"].max())
+    titles = {"E_ref": f"E at {t_ref:.3g} s (Pa)", "alpha_ref": f"Its log slope at {t_ref:.3g} s"}
+    titles |= {"E0": "E0 (Pa)", "E1": "E1 (Pa)", "tau": "tau (s)"}
+    names = quantities_in(result)
+    columns = 2 if len(names) == 4 else 3
+    rows = -(-len(names) // columns)
+    figure = Figure(figsize=(4.8 * columns, 3.8 * rows), layout="compressed")
+    panels = [figure.add_subplot(rows, columns, number + 1) for number in range(len(names))]
+    for axes, name in zip(panels, names, strict=True):
+        title = titles.get(name, name)
         values = np.ma.masked_where(~trusted(result, name), result[name].to_numpy())
         if background is not None:
             axes.imshow(np.asarray(background), cmap="gray", extent=extent)

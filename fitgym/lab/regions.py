@@ -7,14 +7,22 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 from fitgym.common.arrays import Bools, Floats
+from fitgym.estimation.estimate import REFERENCE_VALUES
 
 _FEWEST_PIXELS = 3
+_WITHOUT_TAU = (*REFERENCE_VALUES, "alpha")  # What a curve can determine even if it leaves tau open.
+_IN_ORDER = (*_WITHOUT_TAU, "E0", "E1", "tau")
+
+
+def quantities_in(result: xr.Dataset) -> list[str]:
+    """The variables that have an interval and belong to the material, the best determined first."""
+    return [name for name in _IN_ORDER if name in result]
 
 
 def trusted(result: xr.Dataset, name: str) -> Bools:
     """Where the status allows the variable `name` to be used."""
     status = result["status"].to_numpy()
-    usable: Bools = (status == "ok") | ((status == "tau-unidentified") & (name in ("alpha", "E_ref")))
+    usable: Bools = (status == "ok") | ((status == "tau-unidentified") & (name in _WITHOUT_TAU))
     return usable
 
 
@@ -24,7 +32,7 @@ def compare_regions(result: xr.Dataset, first: ArrayLike, second: ArrayLike) -> 
     Only trusted pixels count. Pooled pixels share data, so the interval and the p value use only pixels that
     are further apart than the pooling reaches.
     """
-    masks, shape = [np.asarray(first), np.asarray(second)], result["alpha"].shape
+    masks, shape = [np.asarray(first), np.asarray(second)], result["E_ref"].shape
     for mask in masks:
         if mask.dtype != bool or mask.shape != shape or not mask.any():
             raise ValueError(
@@ -36,7 +44,7 @@ def compare_regions(result: xr.Dataset, first: ArrayLike, second: ArrayLike) -> 
     spacing = 2 * int(result.attrs.get("pool", 0)) + 1
     np.atleast_2d(apart)[..., ::spacing, ::spacing] = True
     rows = {}
-    for name in ("E_ref", "alpha", "E0", "tau"):
+    for name in quantities_in(result):
         values, usable = result[name].to_numpy(), trusted(result, name)
         ours, theirs = (values[mask & usable] for mask in masks)
         medians = [float(np.median(each)) if each.size else np.nan for each in (ours, theirs)]

@@ -13,8 +13,8 @@ import xarray as xr
 from fitgym import kvfd
 from fitgym.common.arrays import Floats
 from fitgym.envs.fitting.curves import Noise
-from fitgym.kvfd.material import NAMES
-from fitgym.lab.fitting import fit
+from fitgym.estimation.fitting import fit
+from fitgym.kvfd.materials.kelvin_voigt import NAMES
 
 Row = dict[str, Any]
 METHODS = ("dqmp", "q-learning", "least-squares", "bayes")

@@ -9,19 +9,11 @@ from typing import Any
 
 from fitgym.common.progress import progress_bar
 from fitgym.common.storage import prepare_folder, replacing
-from fitgym.lab.raw.files import Outcome, Settings, analysed, find_files, open_recording
+from fitgym.estimation.raw.rows import Row
+from fitgym.lab.raw.files import FileSettings, Outcome, analysed, find_files, open_recording
 from fitgym.lab.raw.report import REPORT, write_report
 from fitgym.lab.raw.spreading import fit_curves
-from fitgym.lab.results import (
-    CURVE_COLUMNS,
-    RESULTS,
-    SETTINGS,
-    UNFINISHED,
-    ZENER_COLUMNS,
-    Row,
-    as_text,
-    holds_only_failures,
-)
+from fitgym.lab.results import RESULTS, SETTINGS, UNFINISHED, as_text, holds_only_failures, table_columns
 
 _PLOT, _MAP = ".fit.png", ".map"
 
@@ -29,7 +21,7 @@ _PLOT, _MAP = ".fit.png", ".map"
 def fit_files(
     paths: Sequence[Path],
     out: Path,
-    settings: Settings,
+    settings: FileSettings,
     options: dict[str, Any],
     overwrite: bool = False,
     plots: int = 16,
@@ -52,7 +44,7 @@ def fit_files(
         (out / UNFINISHED).open("w", encoding="utf-8", errors="replace", newline="", buffering=1) as table,
         progress_bar("Fitting curves", len(files), delay=1.0) as advance,
     ):
-        writer = csv.DictWriter(table, CURVE_COLUMNS + ZENER_COLUMNS * settings.zener)
+        writer = csv.DictWriter(table, table_columns(settings.options.names))
         writer.writeheader()
         for outcome in fit_curves(files, settings, workers, scheduler):
             writer.writerow({name: as_text(value) for name, value in outcome.row.items()})
@@ -62,7 +54,10 @@ def fit_files(
     _clear(out)
     (out / UNFINISHED).replace(out / RESULTS)
     rows = [outcome.row for outcome in outcomes]
-    write_report(out / REPORT, rows, options, _draw_maps(out, outcomes), _draw_fits(out, outcomes, settings, plots))
+    model = settings.options.model
+    write_report(
+        out / REPORT, rows, options, model, _draw_maps(out, outcomes, model), _draw_fits(out, outcomes, settings, plots)
+    )
     return rows
 
 
@@ -86,7 +81,7 @@ def _distinct(stems: list[str]) -> list[str]:
     return stems
 
 
-def _draw_fits(out: Path, outcomes: list[Outcome], settings: Settings, plots: int) -> list[tuple[Row, Path]]:
+def _draw_fits(out: Path, outcomes: list[Outcome], settings: FileSettings, plots: int) -> list[tuple[Row, Path]]:
     """An even choice of the fitted curves. They are fitted again, which is quicker than keeping every fit."""
     fitted = [outcome for outcome in outcomes if outcome.row["status"] != "failed"]
     count = min(plots, len(fitted))
@@ -110,7 +105,7 @@ def _draw_fits(out: Path, outcomes: list[Outcome], settings: Settings, plots: in
     return list(zip(rows, paths, strict=True))
 
 
-def _draw_maps(out: Path, outcomes: list[Outcome]) -> list[tuple[str, Path]]:
+def _draw_maps(out: Path, outcomes: list[Outcome], model: str) -> list[tuple[str, Path]]:
     groups: dict[Path, list[Outcome]] = defaultdict(list)
     for outcome in outcomes:
         if outcome.map is not None:
@@ -122,7 +117,7 @@ def _draw_maps(out: Path, outcomes: list[Outcome]) -> list[tuple[str, Path]]:
 
     folders = [out / f"{stem}{_MAP}" for stem in _distinct([source.resolve().stem[:50] for source in maps])]
     return [
-        (str(source), write_map(folder, str(source), [pixel.row for pixel in pixels], pixels[0].grid))
+        (str(source), write_map(folder, str(source), [pixel.row for pixel in pixels], pixels[0].grid, model))
         for (source, pixels), folder in zip(maps.items(), folders, strict=True)
     ]
 

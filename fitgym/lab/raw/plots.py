@@ -9,47 +9,47 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator
 
-from fitgym.lab.raw.analysis import Analysis
-from fitgym.lab.results import Row
+from fitgym.estimation.raw.rows import CurveResult, Row
 
 _TIME = "time from contact (s)"
-_STYLES = {
-    "KVFD": {"color": "C3", "linewidth": 1.4, "zorder": 4},
+_CHOSEN_STYLE: dict[str, Any] = {"color": "C3", "linewidth": 1.4, "zorder": 4}
+_STYLES: dict[str, dict[str, Any]] = {
     "power law": {"color": "C0", "linewidth": 1.0, "linestyle": "--"},
     "elastic": {"color": "C2", "linewidth": 1.0, "linestyle": ":"},
-    "Zener": {"color": "C4", "linewidth": 1.2, "linestyle": "-.", "zorder": 5},
+    "fractional Zener": {"color": "C4", "linewidth": 1.2, "linestyle": "-.", "zorder": 5},
 }
 
 
-def plot_fit(path: Path, row: Row, analysis: Analysis) -> None:
+def plot_fit(path: Path, row: Row, result: CurveResult) -> None:
     """The force without its background, each model's fit and its residuals, against time and against depth."""
-    chosen = next(iter(analysis.fits.values()))
-    prepared, plate = chosen.prepared, analysis.is_plate
-    time = prepared.time - row["contact_time"]
-    shown = (np.arange(len(time)) < prepared.knots) & (analysis.depth > -1.5 * row["max_depth"])
+    chosen = next(iter(result.fits.values()))
+    plate = chosen.measurement.probe.bonded
+    depth = chosen.depth
+    knots = slice(len(depth))
+    time = chosen.blocks.time[knots] - row["contact_time"]
+    shown = (depth > -1.5 * row["max_depth"]) & chosen.blocks.fitted[knots]
     views = [(time, shown, _TIME, "linear")]
-    if prepared.kind == "relaxation":
-        views.append((time, shown & (analysis.depth > 0.02 * row["max_depth"]) & (time > 0), _TIME, "log"))
+    if chosen.blocks.kind == "relaxation":
+        views.append((time, shown & (depth > 0.02 * row["max_depth"]) & (time > 0), _TIME, "log"))
     else:
-        views.append((analysis.depth, shown, "strain" if plate else "depth (m)", "linear"))
+        views.append((depth, shown, "strain" if plate else "depth (m)", "linear"))
     figure, panels = _blank(views[1][2:], "stress (Pa)" if plate else "force (N)")
     for axes in panels.flat:
         for line in list(axes.lines):
             line.remove()
         axes.relim()
     for (top, bottom), (x, seen, _, _) in zip(panels.T, views, strict=True):
-        top.plot(x[seen], chosen.measured[seen], ".", color="0.55", markersize=4, label="measured")
-        for name, fit in analysis.fits.items():
-            top.plot(x[seen], fit.curve[seen], label=f"{name}, R² {fit.r2(~prepared.off_contact):.4f}", **_STYLES[name])
-            bottom.plot(x[seen], (fit.measured - fit.curve)[seen], **_STYLES[name])
+        top.plot(x[seen], chosen.measured[knots][seen], ".", color="0.55", markersize=4, label="measured")
+        for name, fit in result.fits.items():
+            style = _CHOSEN_STYLE if fit is chosen else _STYLES[name]
+            top.plot(x[seen], fit.curve[knots][seen], label=f"{name}, R² {fit.r2:.4f}", **style)
+            bottom.plot(x[seen], fit.residuals[knots][seen], **style)
         bottom.axhline(0, color="0.7", linewidth=0.6)
-    reach = 2 * np.abs(chosen.measured - chosen.curve)[shown].max() + 1e-4 * np.abs(chosen.curve).max()
+    reach = 2 * np.abs(chosen.residuals[knots][shown]).max() + 1e-4 * np.abs(chosen.curve).max()
     panels[1, 0].set_ylim(-reach, reach)  # The elastic fit's residuals would hide the others.
     panels[0, 1].legend(frameon=False, fontsize=9, loc="upper left")
     pascals = EngFormatter("Pa", places=1)
-    summary = (
-        f"{row['test']}: E({row['t_ref']:.3g} s) = {pascals(row['E_ref'])}, alpha = {row['alpha']:.3f}, {row['status']}"
-    )
+    summary = f"{row['test']}: E({row['t_ref']:.3g} s) = {pascals(row['E_ref'])}, alpha_ref = {row['alpha_ref']:.3f}, {row['status']}"
     name = Path(row["file"]).name[-90:].encode(errors="replace").decode()
     figure.suptitle(f"{name}, curve {row['curve']}\n{summary}", parse_math=False, fontsize=11)
     with warnings.catch_warnings():

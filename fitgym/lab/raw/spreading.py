@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from fitgym.common.executors import executor_for
-from fitgym.lab.raw.files import Outcome, Settings, fit_part, map_of, open_recording
+from fitgym.lab.raw.files import FileSettings, Outcome, fit_part, map_of, open_recording
 from fitgym.lab.readers import MAP_SUFFIXES
 
 _PART = 25  # Curves.
@@ -19,7 +19,7 @@ Part = tuple[Path, int, int | None]
 
 
 def fit_curves(
-    files: Sequence[Path], settings: Settings, workers: int | None = None, scheduler: str | None = None
+    files: Sequence[Path], settings: FileSettings, workers: int | None = None, scheduler: str | None = None
 ) -> Iterator[Outcome]:
     parts = deque(part for file in files for part in _parts(file, settings))
     reference_times: dict[Path, float] = {}  # One for each map, so that its pixels can be compared.
@@ -54,7 +54,7 @@ def fit_curves(
             yield from settled(part, outcomes)
 
 
-def _parts(file: Path, settings: Settings) -> list[Part]:
+def _parts(file: Path, settings: FileSettings) -> list[Part]:
     if file.suffix.lower() in MAP_SUFFIXES:
         with suppress(ValueError, OSError):  # The part reports it.
             return [(file, first, first + _PART) for first in range(0, len(open_recording(file, settings)), _PART)]

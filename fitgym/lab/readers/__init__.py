@@ -27,6 +27,7 @@ _UNREAD = {
     ".xls": "Excel 97",
     ".ods": "OpenDocument",
 }
+_OWN_COLUMNS = "an instrument's file names its own columns, so it takes none"
 SUFFIXES = (*_JPK, ".ibw", ".xlsx", *_TEXT, *_UNREAD)
 """What counts as a measurement in a folder. A format that is not read counts, so that it is not passed over."""
 
@@ -63,6 +64,8 @@ def _open(path: Path, columns: str | None, calibration: Calibration) -> Recordin
     if suffix in _UNREAD:
         route = "save it as .xlsx or CSV" if suffix in (".xls", ".ods") else EXPORT_ROUTE
         raise ValueError(f"fitgym does not read {_UNREAD[suffix]} files; {route}")
+    if columns is not None and suffix in (*_JPK, ".ibw"):
+        raise ValueError(_OWN_COLUMNS)
     if suffix in _JPK:
         from fitgym.lab.readers.jpk import read_jpk
 
@@ -76,6 +79,8 @@ def _open(path: Path, columns: str | None, calibration: Calibration) -> Recordin
 
         return read_workbook(path, columns, calibration)
     text = _text(path)
+    if columns is not None and (is_jpk_text(text) or is_optics11(text)):
+        raise ValueError(_OWN_COLUMNS)
     if is_jpk_text(text):
         return read_jpk_text(text, calibration)
     if is_optics11(text):

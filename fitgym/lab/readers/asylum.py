@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 from igor2 import binarywave
 
-from fitgym.lab.readers.curves import Calibration, Curve, Place, Recording, check_size
+from fitgym.estimation.raw.curve import Curve
+from fitgym.lab.readers.curves import Calibration, Place, Recording, check_size
 
 _KINDS = {1.0: "extend", 0.0: "pause", -1.0: "retract"}
 _SIGNALS = {"defl": "length", "deflection": "length", "force": "force", "deflv": "voltage"}

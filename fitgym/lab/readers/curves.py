@@ -4,44 +4,16 @@ import errno
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from fitgym.common.arrays import Floats, Ints, check_between
-from fitgym.kvfd.probes import Probe
+from fitgym.estimation.raw.curve import Curve
 
 MAX_BYTES = 200_000_000
 MAX_GRID = 4096
 _BARE_MESSAGES = ("could not convert", "invalid literal", "buffer size", "cannot reshape")  # Python's and NumPy's.
 _OUTSIDE_THE_FILE = (errno.ENOENT, errno.EACCES, errno.ENOSPC)
-Measure = Literal["height", "tip", "depth", "strain"]
-
-
-@dataclass(frozen=True)
-class Curve:
-    """One measurement, with its baseline and before any contact point is known.
-
-    Attributes:
-        time: In seconds.
-        position: How far the probe has moved toward the sample, in metres, or the strain.
-        force: In newtons, or the stress in Pa.
-        measure: What `position` is: the "height" of the cantilever's base, the position of its "tip",
-            a "depth" that may count from the surface, or a "strain".
-        spring_constant: In N/m. The tip is behind the base by `force / spring_constant`.
-        segments: The kind ("extend", "pause", "retract", "modulation") and first sample of each segment, if known.
-        probe: As the file names it.
-        notes: What was left out in reading.
-    """
-
-    time: Floats
-    position: Floats
-    force: Floats
-    measure: Measure = "depth"
-    spring_constant: float | None = None
-    segments: tuple[tuple[str, int], ...] = ()
-    probe: Probe | None = None
-    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,9 @@ import re
 import numpy as np
 
 from fitgym.common.arrays import Floats
-from fitgym.lab.readers.curves import Calibration, Curve, Recording, segment_starts
-from fitgym.lab.units import quantity_of, si_factor
+from fitgym.common.units import quantity_of, si_factor
+from fitgym.estimation.raw.curve import Curve
+from fitgym.lab.readers.curves import Calibration, Recording, segment_starts
 
 HEIGHTS = (
     "measuredHeight",

@@ -3,10 +3,11 @@
 import re
 from dataclasses import replace
 
+from fitgym.common.units import si_factor
+from fitgym.estimation.raw.curve import Curve
 from fitgym.kvfd.probes import Sphere
-from fitgym.lab.readers.curves import Calibration, Curve, Place, Recording
+from fitgym.lab.readers.curves import Calibration, Place, Recording
 from fitgym.lab.readers.tables import parse_table
-from fitgym.lab.units import si_factor
 
 _TABLE = re.compile(r"^Time \(\w+\)\W+Load \(.*\bPiezo \(", re.MULTILINE | re.IGNORECASE)
 

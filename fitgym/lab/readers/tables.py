@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fitgym.common.arrays import Floats
-from fitgym.lab.readers.curves import Calibration, Curve, Measure
+from fitgym.common.units import quantity_of, si_factor
+from fitgym.estimation.raw.curve import Curve, Measure
+from fitgym.lab.readers.curves import Calibration
 from fitgym.lab.readers.numerals import parse_numbers
-from fitgym.lab.units import quantity_of, si_factor
 
 EXPORT_ROUTE = (
     "export the curve as text with time, height and force, the retract below the approach, head the columns like "
@@ -93,10 +94,22 @@ def parse_table(
     time, position, force = (values * factors).T.copy()
     if (quantities[1] == "strain") != (quantities[2] == "stress"):
         raise ValueError("the table must hold depth with force, or strain with stress")
-    spring = None
-    if quantities[2] != "stress":
-        force, spring = calibration.force(force, quantities[2], stated or Calibration())
-    return Curve(time, position, force, _MEASURES[layout.columns[1].kind], spring, notes=notes)
+    measure = _MEASURES[layout.columns[1].kind]
+    if quantities[2] == "stress":
+        if calibration != Calibration():
+            raise ValueError("a table of strain and stress takes no spring constant or sensitivity")
+        return Curve(time, position, force, measure, notes=notes)
+    force, spring = calibration.force(force, quantities[2], stated or Calibration())
+    if calibration.spring_constant is not None and measure == "depth":
+        # A "displacement" is the sample's on a test frame, and the piezo's where there is a cantilever.
+        if layout.columns[1].title.lower().startswith("displacement"):
+            measure = "height"
+        elif quantities[2] == "force":
+            raise ValueError(
+                f"the spring constant would change nothing, since {layout.columns[1].title!r} is a depth already; "
+                "leave it out, or name that column height if the cantilever's deflection is still in it"
+            )
+    return Curve(time, position, force, measure, spring, notes=notes)
 
 
 def _values(lines: list[str], layout: _Layout) -> tuple[Floats, tuple[str, ...]]:

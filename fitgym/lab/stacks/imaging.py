@@ -11,10 +11,11 @@ from fitgym import kvfd
 from fitgym.common.arrays import Bools, check_between
 from fitgym.common.cluster import connected
 from fitgym.common.storage import all_or_none, prepare_folder
-from fitgym.lab.fitting import fit
+from fitgym.estimation.dataset import FORMAT_VERSION
+from fitgym.estimation.fitting import fit
 from fitgym.lab.image_files import IMAGE_FILES, write_images
 from fitgym.lab.regions import compare_regions
-from fitgym.lab.results import COLUMNS, FORMAT_VERSION, RESULTS, SETTINGS, as_text
+from fitgym.lab.results import RESULTS, SETTINGS, as_text, table_columns
 from fitgym.lab.stacks.protocol import Protocol
 from fitgym.lab.stacks.reading import Stack, open_stack, read_image
 
@@ -58,7 +59,7 @@ def fit_stack(
             )
         size = imaging.pixel_size
         write_images(scratch, result, (size, size) if size else None, background)
-        if result["alpha"].size <= MAX_TABLE_ROWS:
+        if result["E_ref"].size <= MAX_TABLE_ROWS:
             _write_table(scratch / RESULTS, result)
         if masks is not None:
             compare_regions(result, *masks).to_csv(scratch / "regions.csv")
@@ -99,7 +100,7 @@ def _two_regions(path: Path, stack: Stack) -> tuple[Bools, Bools]:
 
 
 def _write_table(path: Path, result: xr.Dataset) -> None:
-    table = result.reset_coords(drop=True).to_dataframe(result["alpha"].dims).reset_index(drop=True)
-    table["row"], table["column"] = np.divmod(table.index.to_numpy(), result["alpha"].shape[1])
+    table = result.reset_coords(drop=True).to_dataframe(result["E_ref"].dims).reset_index(drop=True)
+    table["row"], table["column"] = np.divmod(table.index.to_numpy(), result["E_ref"].shape[1])
     table = table.assign(file=as_text(result.attrs["file"]), curve=table.index, format_version=FORMAT_VERSION)
-    table[list(COLUMNS)].to_csv(path, index=False, errors="replace")
+    table[table_columns(list(map(str, result)))].to_csv(path, index=False, errors="replace")

@@ -6,8 +6,8 @@ import numpy as np
 
 from fitgym import kvfd
 from fitgym.common.arrays import Floats, check_between, check_choice
+from fitgym.common.units import parse_quantity, si_factor
 from fitgym.lab.stacks.reading import Stack
-from fitgym.lab.units import parse_quantity, si_factor
 
 _TESTS = {"relaxation": kvfd.Relaxation, "load-unload": kvfd.LoadUnload, "creep": kvfd.Creep}
 

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from fitgym.common.arrays import Floats, Ints, check_choice
+from fitgym.common.units import si_factor
 from fitgym.kvfd.protocols import MAX_SAMPLES
 from fitgym.lab.readers.curves import reading
-from fitgym.lab.units import si_factor
 
 MAX_PIXELS = 20_000_000
 _GLIMPSE = 24  # Pixels along each axis that a quick look samples.

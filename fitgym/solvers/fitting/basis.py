@@ -54,6 +54,11 @@ class Basis:
         return int(self.vectors.shape[1])
 
     @property
+    def directions(self) -> Floats:
+        """The vectors that are used, as rows."""
+        return np.ascontiguousarray(self.vectors.T[self.vectors.any(axis=0)])
+
+    @property
     def spare_dimensions(self) -> int:
         return len(self.vectors) - int(np.count_nonzero(self.vectors.any(axis=0)))
 

@@ -1,215 +1,285 @@
-"""Least squares and the posterior for one curve whose model is too costly to tabulate.
+"""The profile likelihood and the posterior of a model that is not tabulated, for many curves at once.
 
-The curve is an amplitude times a shape, plus a linear background. The shape's first parameter is a share from 0 to 1,
-along which good fits form a long ridge. Across the ridge the misfit is nearly quadratic.
+Parameters lie in the unit box, where the prior is flat. Good fits form a ridge along one of them. The best fit is
+found at fixed places along it ("slices"), and a lattice is bent to follow those and weighed by the exact likelihood.
 """
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
-from fitgym.common.arrays import Floats
-from fitgym.solvers.fitting.newton import PROBE, newton_step, probes_at
-from fitgym.solvers.fitting.separable.solver import CHI_SQUARE_95
+from fitgym.common.arrays import Floats, Ints
+from fitgym.common.jit import kernel
+from fitgym.solvers.fitting.differences import unit_differences
+from fitgym.solvers.fitting.levenberg_marquardt import Solution, levenberg_marquardt
+from fitgym.solvers.fitting.quadrature import CHI_SQUARE_95, lattice
 
-_NEGLIGIBLE = 13.0  # A rise in chi-square past which the ridge holds no probability to speak of.
-_LONGEST_STRIDE = 1.4  # In the log of the odds of the share.
-_NODES, _GENERATORS = 509, (1, 151, 225, 95, 61)
+_SLICES = 17
+_NODES = 509
+_GENERATORS = (1, 151, 225, 95, 61)
+_BOX_PRECISION = 12.0  # One over the variance of a flat prior. It stands in where the data say nothing.
+_FIRST_REACH = 4.5  # Standard deviations along the ridge.
+_LOCAL_REACH = 0.2  # A ridge that may reach further than this is sliced from wall to wall.
+_LONGEST_TANGENT = 0.08  # How far along the ridge its tangent is still a good start.
+_NEGLIGIBLE_RISE = 12.0  # In chi-square.
+_FEWEST_SLICES = 5  # That must hold the posterior.
+_ATTEMPTS = 8
+_BETTER_OPTIMUM = 0.2  # In chi-square.
+_BEST_TOLERANCE = 3e-3  # In chi-square.
+_SLICE_TOLERANCE = 0.15
+_SLICE_STEPS = 10
+_BELL_WIDTH = 0.62  # Of a logistic bell that is a little wider than a Gaussian, in its standard deviations.
 
-
-@dataclass(frozen=True)
-class Solution:
-    amplitude: float
-    point: Floats
-    misfit: float
-    """Chi-square."""
-    covariance: Floats
-    """Of the log of the amplitude and the parameters that were free."""
-
-
-class Target:
-    """`data` with independent errors of size `noise`, on a background of `columns` (m, samples).
-
-    Each column's coefficient has a standard normal prior, and is eliminated exactly.
-    """
-
-    def __init__(self, data: Floats, noise: Floats, columns: Floats) -> None:
-        self.data, self.weights, self._columns = data, 1 / noise, columns
-        weighted = columns * self.weights
-        self._inverse = np.linalg.inv(np.linalg.cholesky(weighted @ weighted.T + np.eye(len(columns))))
-        self.directions = self._inverse @ weighted
-
-    def coefficients(self, curve: Floats) -> Floats:
-        """Of the background that best completes `curve`."""
-        best: Floats = self.directions @ ((self.data - curve) * self.weights) @ self._inverse
-        return best
+UnitResiduals = Callable[[Floats, Ints], Floats]
+"""Maps points (N, M, k) and their curves' numbers (N,) to residuals (N, M, m) in units of the noise."""
 
 
-@dataclass(frozen=True)
+class _Slices(NamedTuple):
+    points: Floats
+    """(N, slices, k), evenly spaced along the ridge."""
+    chi_square: Floats
+    factor: Floats
+    projected_residual: Floats
+
+
 class Ridge:
-    """`shapes` maps points (N, k) between `low` and `high` to curves. Equal bounds fix a parameter."""
+    """Around the optima that `starts` (N, k) lead to. The ridge runs along the parameter `axis`."""
 
-    shapes: Callable[[Floats], Floats]
-    target: Target
-    low: Floats
-    high: Floats
+    def __init__(self, residuals: UnitResiduals, starts: Floats, axis: int) -> None:
+        self._residuals = residuals
+        self._axis = axis
+        everyone = np.arange(len(starts))
+        self.best = self._solve(everyone, starts, _BEST_TOLERANCE)
+        self._slices = self._survey(everyone)
+        lowest = self._slices.chi_square.argmin(axis=1)
+        moved = np.flatnonzero(self._slices.chi_square[everyone, lowest] < self.best.residual_ss - _BETTER_OPTIMUM)
+        if moved.size:
+            self.best[moved] = self._solve(moved, self._slices.points[moved, lowest[moved]], _BEST_TOLERANCE)
+            for whole, part in zip(self._slices, self._survey(moved), strict=True):
+                whole[moved] = part
 
-    def descend(self, point: Floats, fixed: int = 0, tolerance: float = 1e-3) -> Solution:
-        """Gauss-Newton over all but the first `fixed` parameters, until chi-square can fall by `tolerance` at most."""
-        free = fixed + np.flatnonzero((self.high > self.low)[fixed:])
-        point, lowest, target = point.clip(self.low, self.high), math.inf, self.target
-        for _ in range(60):
-            probes = probes_at(point, free, self.low, self.high)
-            misfit, gain, amplitude, goal, covariance = newton_step(
-                self.shapes(probes), probes, free, self.low, self.high, target.data, target.weights, target.directions
+    def _solve(self, rows: Ints, starts: Floats, tolerance: float, on_slices: bool = False) -> Solution:
+        low = np.zeros_like(starts)
+        high = np.ones_like(starts)
+        if on_slices:
+            low[:, self._axis] = high[:, self._axis] = starts[:, self._axis]
+        return levenberg_marquardt(
+            unit_differences(
+                lambda points, searches: self._residuals(points, rows[searches]), np.ones(starts.shape[1])
+            ),
+            starts,
+            low,
+            high,
+            absolute_tolerance=tolerance,
+            relative_tolerance=tolerance / 10 if on_slices else 0.0,
+            max_steps=_SLICE_STEPS if on_slices else 4 * _SLICE_STEPS,
+        )
+
+    def _survey(self, rows: Ints) -> _Slices:
+        """Slices over a range that is widened or narrowed until it just holds each posterior."""
+        axis = self._axis
+        best = self.best.params[rows]
+        count, k = best.shape
+        along = _inverse_factors(self.best.factor[rows], -1)
+        along = np.matvec(along, along[:, axis])  # The covariances with the ridge's parameter.
+        reach = _FIRST_REACH * np.sqrt(along[:, axis])
+        reach[reach > _LOCAL_REACH] = 1.0
+        ends = np.clip(best[:, axis, None] + reach[:, None] * [-1, 1], 0, 1)
+        tangent = along / along[:, axis, None]
+        slices = _Slices(*(np.empty((count, _SLICES, *shape)) for shape in ((k,), (), (k, k), (k,))))
+        unsettled = np.arange(count)
+        for _ in range(_ATTEMPTS):
+            places = ends[unsettled, :1] + np.diff(ends[unsettled]) * np.arange(_SLICES) / (_SLICES - 1)
+            offsets = (places - best[unsettled, axis, None]).clip(-_LONGEST_TANGENT, _LONGEST_TANGENT)
+            starts = best[unsettled, None] + offsets[..., None] * tangent[unsettled, None]
+            starts[..., axis] = places.clip(0, 1)
+            found = self._solve(
+                rows[unsettled].repeat(_SLICES), starts.reshape(-1, k), _SLICE_TOLERANCE, on_slices=True
             )
-            if misfit < lowest:
-                lowest, start, here = misfit, point, (amplitude, covariance)
-                if gain <= tolerance:
-                    return Solution(amplitude[1], goal, max(misfit - gain, 0.0), covariance)
-                point, promised = goal, gain
-            elif lowest == math.inf:
-                raise ValueError("the model gives no finite curve here")
-            else:
-                point, promised = start + (point - start) / 3, promised / 3
-                if promised < tolerance:
+            parts = found.params, found.residual_ss, found.factor, found.projected_residual
+            for whole, part in zip(slices, parts, strict=True):
+                whole[unsettled] = part.reshape(-1, *whole.shape[1:])
+            unsettled = _adjust_ends(ends, unsettled, slices.chi_square)
+            if unsettled.size == 0:
+                break
+        return slices
+
+    def profile(self) -> Floats:
+        """Pairs of points (N, 2 k, k) where chi-square has risen by 3.84: along the ridge first, and then across."""
+        across = np.delete(_inverse_factors(self.best.factor, self._axis).mT, self._axis, axis=1)
+        moves = math.sqrt(CHI_SQUARE_95) * np.stack([-across, across], axis=2)
+        beside = self.best.params[:, None] + moves.reshape(len(moves), -1, moves.shape[-1])
+        ends = _ridge_ends(self._slices, self.best.params, self.best.residual_ss, self._axis)
+        return np.concatenate([ends, beside], axis=1).clip(0, 1)
+
+    def posterior(self, rows: slice) -> tuple[Floats, Floats]:
+        """The nodes (N, M, k) and weights (N, M) of a quadrature rule."""
+        slices = _Slices(*(array[rows] for array in self._slices))
+        on_slices, nodes, log_weights = _bent_lattice(slices, self._axis, lattice(_NODES, _GENERATORS))
+        residuals = self._residuals(on_slices, np.arange(len(self.best.params))[rows])
+        log_weights -= np.vecdot(residuals, residuals) / 2
+        weights = np.exp(log_weights - np.fmax.reduce(log_weights, axis=1, keepdims=True))
+        weights[np.isnan(weights)] = 0
+        return nodes, weights / weights.sum(axis=1, keepdims=True)
+
+
+@kernel
+def _adjust_ends(ends: Floats, rows: Ints, chi_square: Floats) -> Ints:
+    """Returns the rows whose `ends` had to change."""
+    changed = np.zeros(len(rows), np.bool_)
+    for n, row in enumerate(rows):
+        lowest = chi_square[row].min()
+        first = _SLICES
+        last = -1
+        for index in range(_SLICES):
+            if chi_square[row, index] < lowest + _NEGLIGIBLE_RISE:
+                first = min(first, index)
+                last = index
+        low, high = ends[row, 0], ends[row, 1]
+        open_below = first == 0 and low > 0
+        open_above = last == _SLICES - 1 and high < 1
+        if open_below or open_above:
+            ends[row, 0] = max(low - (high - low), 0.0) if open_below else low
+            ends[row, 1] = min(high + (high - low), 1.0) if open_above else high
+            changed[n] = True
+        elif 0 <= last - first < _FEWEST_SLICES - 1 and high - low > 1e-12:
+            spacing = (high - low) / (_SLICES - 1)
+            ends[row, 0] = low + max(first - 1, 0) * spacing
+            ends[row, 1] = high - max(_SLICES - 2 - last, 0) * spacing
+            changed[n] = True
+    return rows[changed]
+
+
+@kernel
+def _precision_factor(factor: Floats, extra: Floats, fixed: int) -> Floats:
+    """The triangle U with `U.T U = factor.T factor + diag(box + extra)`, for the parameter `fixed` held."""
+    k = len(factor)
+    upper = np.zeros((k + 1, k))
+    for j in range(k):
+        upper[j, j] = math.sqrt(_BOX_PRECISION + extra[j])
+    for i in range(k):
+        for j in range(k):
+            upper[k, j] = 0.0 if j == fixed else factor[i, j]
+        for j in range(k):
+            pivot = math.hypot(upper[j, j], upper[k, j])
+            cosine = upper[j, j] / pivot
+            sine = upper[k, j] / pivot
+            for column in range(j, k):
+                above = upper[j, column]
+                upper[j, column] = cosine * above + sine * upper[k, column]
+                upper[k, column] = cosine * upper[k, column] - sine * above
+    return upper[:k]
+
+
+@kernel
+def _inverse_factors(factors: Floats, fixed: int) -> Floats:
+    """Triangles (N, k, k) whose columns are independent moves of one standard deviation."""
+    k = factors.shape[1]
+    inverses = np.zeros(factors.shape)
+    for n in range(len(factors)):
+        upper = _precision_factor(factors[n], np.zeros(k), fixed)
+        for column in range(k):
+            for j in range(column, -1, -1):
+                total = 1.0 if j == column else 0.0
+                for later in range(j + 1, column + 1):
+                    total -= upper[j, later] * inverses[n, later, column]
+                inverses[n, j, column] = total / upper[j, j]
+    return inverses
+
+
+@kernel
+def _ridge_ends(slices: _Slices, best: Floats, lowest: Floats, axis: int) -> Floats:
+    """The outermost points (N, 2, k) that the likelihood allows. The root of a parabola's rise is straight."""
+    ends = np.empty((len(best), 2, best.shape[1]))
+    for n in range(len(best)):
+        for side in range(2):
+            outside = inside = best[n]
+            outer_root = inner_root = 0.0
+            for step in range(_SLICES):
+                index = _SLICES - 1 - step if side else step
+                point = slices.points[n, index]
+                if (point[axis] - best[n, axis]) * (2 * side - 1) <= 0:
                     break
-        return Solution(here[0][0], start, lowest, here[1])
-
-    def tangents(self, solution: Solution) -> Floats:
-        """The curve, and how it would change across the range of each parameter that is not fixed."""
-        probes = probes_at(solution.point, np.flatnonzero(self.high > self.low), self.low, self.high)
-        curves = solution.amplitude * self.shapes(probes)
-        return np.vstack([curves[0], (curves[1:] - curves[0]) / PROBE])
-
-    def explore(self, best: Solution, odds: "Odds") -> tuple[Solution, "Slices"]:
-        """The ridge through `best`, and its lowest point, which may prove to be another."""
-        found = self._follow(best, odds)
-        lowest = min(found, key=lambda solution: solution.misfit)
-        if lowest.misfit < best.misfit - 0.2:
-            best = self.descend(lowest.point)
-            found = self._follow(best, odds)
-        return best, Slices.of(found, odds)
-
-    def _follow(self, best: Solution, odds: "Odds") -> list[Solution]:
-        """The best fits at fixed shares, in rising order, as far to both sides as the data allow."""
-        centre = self.descend(best.point, fixed=1, tolerance=0.1)
-        origin, lowest = odds.log(centre.point[0]), min(best.misfit, centre.misfit)
-        deviation = math.sqrt(best.covariance[1, 1]) / odds.slope(centre.point[0])
-        lean = np.zeros(len(best.point))
-        lean[self.high > self.low] = best.covariance[1, 1:] / best.covariance[1, 1]
-        found = [centre]
-        for sign, wall in ((-1, odds.log(self.low[0])), (1, odds.log(self.high[0]))):
-            last, place, stride, slope = centre, origin, min(1.1 * deviation, _LONGEST_STRIDE), lean
-            for _ in range(40):
-                if sign * (wall - place) < 1e-9 or last.misfit > lowest + _NEGLIGIBLE:
+                root = math.sqrt(max(slices.chi_square[n, index] - lowest[n], 0.0) / CHI_SQUARE_95)
+                if root <= 1:
+                    inside, inner_root = point, root
                     break
-                ahead = place + sign * stride if sign * (wall - place) > 1.3 * stride else wall
-                share = odds.share(ahead)
-                guess = last.point + slope * (share - last.point[0])
-                guess[0] = share
-                here = self.descend(guess, fixed=1, tolerance=0.4)
-                rise = math.sqrt(max(here.misfit - lowest, 0)) - math.sqrt(max(last.misfit - lowest, 0))
-                if rise > 2.5 and stride > 1e-6:  # The ridge ends more steeply than it began.
-                    stride /= min(rise, 5)
-                    continue
-                slope = (here.point - last.point) / (here.point[0] - last.point[0] + 1e-300)
-                stride = min(stride / min(max(rise, 0.6), 1.5), _LONGEST_STRIDE)
-                last, place, lowest = here, ahead, min(lowest, here.misfit)
-                found.append(here)
-        return sorted(found, key=lambda solution: solution.point[0])
-
-    def posterior(self, slices: "Slices", odds: "Odds", sharpness: float = 1.0) -> Floats:
-        """Equally likely points (1 + k, nodes): the log of the amplitude, and then the parameters.
-
-        The noise's variance is taken as `sharpness` times smaller than it was for the slices.
-        """
-        places, rises, centres, factors = slices
-        rises, factors = rises * sharpness, factors / math.sqrt(sharpness)
-        coarse = np.union1d(np.linspace(places[0], places[-1], 200), places)
-        held = np.flatnonzero(_rise(coarse, places, rises) < 2 * _NEGLIGIBLE)
-        fine = np.linspace(coarse[max(held[0] - 1, 0)], coarse[min(held[-1] + 1, len(coarse) - 1)], 300)
-        volume = np.log(np.diagonal(factors, axis1=1, axis2=2)).sum(axis=1)
-        mass = np.cumsum(np.exp(np.interp(fine, places, volume - volume.max()) - _rise(fine, places, rises) / 2))
-        levels, normals = _lattice()
-        return self._points(np.interp(levels * mass[-1], mass, fine), normals, places, centres, factors, odds)
-
-    def profile(self, slices: "Slices", odds: "Odds") -> Floats:
-        """Such points on the edge of the region that the likelihood allows at 95%."""
-        places, rises, centres, factors = slices
-        fine = np.union1d(np.linspace(places[0], places[-1], 400), places)
-        inside = fine[_rise(fine, places, rises) <= CHI_SQUARE_95]
-        where = np.linspace(inside[0], inside[-1], _NODES)
-        normals = _lattice()[1][: factors.shape[1]]
-        radii = np.sqrt(np.maximum(CHI_SQUARE_95 - _rise(where, places, rises), 0))
-        return self._points(where, radii * normals / np.linalg.norm(normals, axis=0), places, centres, factors, odds)
-
-    def _points(
-        self, where: Floats, offsets: Floats, places: Floats, centres: Floats, factors: Floats, odds: "Odds"
-    ) -> Floats:
-        between = np.array([np.interp(where, places, unit) for unit in np.eye(len(places))])
-        points = centres.T @ between
-        moved = [0, *(2 + np.flatnonzero((self.high > self.low)[1:]))]
-        spread = (factors.reshape(len(places), -1).T @ between).reshape(len(moved), len(moved), -1)
-        points[moved] += (spread * offsets[: len(moved)]).sum(axis=1)
-        points[1] = odds.share(where)
-        points[1:] = points[1:].clip(self.low[:, None], self.high[:, None])
-        return np.asarray(points)
+                outside, outer_root = point, root
+            share = (1 - inner_root) / (outer_root - inner_root) if outer_root > 1 else 0.0
+            for j in range(best.shape[1]):
+                ends[n, side, j] = inside[j] + share * (outside[j] - inside[j])
+    return ends
 
 
-class Slices(NamedTuple):
-    """The best fits at fixed shares, as arrays."""
+@kernel
+def _bent_lattice(slices: _Slices, axis: int, unit: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each node on its nearest slice, where the likelihood is to be taken; the node itself; and its log volume."""
+    count, _, k = slices.points.shape
+    on_slices = np.empty((count, unit.shape[1], k))
+    nodes = np.empty_like(on_slices)
+    log_volumes = np.empty((count, unit.shape[1]))
+    uppers = np.empty((_SLICES, k, k))
+    densities = np.empty(_SLICES)
+    roots = np.empty(_SLICES)
+    masses = np.zeros(_SLICES + 1)
+    steepness = np.empty(k)
+    for n in range(count):
+        bottom = slices.chi_square[n].argmin()
+        for index in range(_SLICES):
+            factor = slices.factor[n, index]
+            for j in range(k):  # Against a wall the density falls off with the gradient.
+                gradient = 0.0
+                for i in range(k):
+                    gradient += factor[i, j] * slices.projected_residual[n, index, i]
+                steepness[j] = 0.0 if 0 < slices.points[n, index, j] < 1 or j == axis else gradient**2 / 4
+            upper = _precision_factor(factor, steepness, axis)
+            rise = min(slices.chi_square[n, index] - slices.chi_square[n, bottom], 1e3)
+            roots[index] = math.sqrt(rise) * (1 if index > bottom else -1)
+            densities[index] = -rise / 2
+            for j in range(k):
+                densities[index] -= math.log(upper[j, j])
+                for i in range(k):
+                    uppers[index, j, i] = upper[j, i]
+        top = densities.max()
+        for index in range(_SLICES):
+            # The flatter power gives the tails, which decide the intervals, more than their share of nodes.
+            densities[index] = math.exp(0.6 * (densities[index] - top)) + 1e-9
+            masses[index + 1] = masses[index] + densities[index] * (1.0 if 0 < index < _SLICES - 1 else 0.5)
+        index = 0
+        for m in range(unit.shape[1]):
+            level = unit[0, m] * masses[-1]
+            while masses[index + 1] < level and index < _SLICES - 1:
+                index += 1
+            offset = (level - masses[index]) / densities[index] - (0.5 if index else 0.0)
+            neighbour = min(index + 1, _SLICES - 1) if offset > 0 else max(index - 1, 0)
+            root = roots[index] + abs(offset) * (roots[neighbour] - roots[index])
+            volume = 1 / densities[index]
+            centre = slices.points[n, index]
+            dimension = 1
+            for j in range(k - 1, -1, -1):
+                value = centre[j]
+                if j != axis:
+                    for later in range(j + 1, k):
+                        value -= (
+                            uppers[index, j, later] / uppers[index, j, j] * (on_slices[n, m, later] - centre[later])
+                        )
+                    value, spread = _bell(value, _BELL_WIDTH / uppers[index, j, j], unit[dimension, m])
+                    volume *= spread
+                    dimension += 1
+                on_slices[n, m, j] = value
+                nodes[n, m, j] = min(max(value + abs(offset) * (slices.points[n, neighbour, j] - centre[j]), 0.0), 1.0)
+            log_volumes[n, m] = math.log(volume) - (root**2 - roots[index] ** 2) / 2
+    return on_slices, nodes, log_volumes
 
-    places: Floats
-    """The log of each share's odds."""
-    rises: Floats
-    """In chi-square."""
-    centres: Floats
-    factors: Floats
-    """Of each covariance, by Cholesky."""
 
-    @classmethod
-    def of(cls, solutions: list[Solution], odds: "Odds") -> "Slices":
-        misfits = np.array([each.misfit for each in solutions])
-        centres = np.array([[math.log(each.amplitude), *each.point] for each in solutions])
-        places = np.array([odds.log(share) for share in centres[:, 1]])
-        factors = np.linalg.cholesky(np.array([each.covariance for each in solutions]))
-        return cls(places, misfits - misfits.min(), centres, factors)
-
-    def open_ends(self, walls: tuple[float, float]) -> tuple[bool, bool]:
-        """Whether the likelihood allows the lowest and the highest share, whose places are `walls`."""
-        low, high = (np.abs(self.places[[0, -1]] - walls) < 1e-6) & (self.rises[[0, -1]] <= CHI_SQUARE_95)
-        return bool(low), bool(high)
-
-
-@dataclass(frozen=True)
-class Odds:
-    """The coordinate in which a share's prior is flat: the log of `share / (whole - share)`."""
-
-    whole: float
-
-    def log(self, share: float) -> float:
-        return math.log(share / (self.whole - share))
-
-    def share(self, log: Floats | float) -> Floats:
-        return np.asarray(self.whole / (1 + np.exp(-log)))
-
-    def slope(self, share: float) -> float:
-        return share * (1 - share / self.whole)
-
-
-def _rise(where: Floats, places: Floats, rises: Floats) -> Floats:
-    """Chi-square between slices. Its signed root is straight where it is a parabola."""
-    roots = np.sqrt(rises) * np.sign(np.arange(len(rises)) - rises.argmin())
-    return np.asarray(np.interp(where, places, roots) ** 2)
-
-
-@cache
-def _lattice() -> tuple[Floats, Floats]:
-    unit = (np.outer(_GENERATORS, np.arange(_NODES)) % _NODES + 0.5) / _NODES
-    return unit[0], ndtri(unit[1:])
+@kernel
+def _bell(centre: float, scale: float, share: float) -> tuple[float, float]:
+    """A quantile of a logistic bell that is cut to [0, 1], and one over its density there."""
+    centre = min(max(centre, -4 * scale), 1 + 4 * scale)
+    below = 0.0 if centre > 12 * scale else 1 / (1 + math.exp(centre / scale))
+    above = 1.0 if 1 - centre > 12 * scale else 1 / (1 + math.exp((centre - 1) / scale))
+    level = below + share * (above - below)
+    value = min(max(centre + scale * math.log(level / (1 - level)), 0.0), 1.0)
+    return value, (above - below) * scale / (level * (1 - level))

@@ -1,53 +1,32 @@
-"""The global least-squares fit with its profile, and the posterior as a quadrature rule."""
+"""The global least-squares fit, its profile and the posterior, for a model that can be tabulated."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
-from fitgym.common.arrays import Floats, Ints
-from fitgym.common.jit import kernel
+from fitgym.common.arrays import Floats
 from fitgym.common.priors import LogUniform, Prior
 from fitgym.solvers.fitting.basis import Basis, squared_norm
+from fitgym.solvers.fitting.quadrature import CHI_SQUARE_95, lattice
+from fitgym.solvers.fitting.residuals import Optima, Projection, project, residual_sums
 from fitgym.solvers.fitting.separable import kernels
-from fitgym.solvers.fitting.separable.residuals import Residuals, project, residual_sums
 
-Coordinates = tuple[Floats, Floats, Floats]
-"""The log of the first parameter, the second parameter, and the log of the third."""
-
-CHI_SQUARE_95 = 3.841459
-_QUIETEST = 1e-11  # The least noise that is assumed, over the curve's size.
 _CORRECTIONS = 3
-_POINTS, _GENERATORS = 127, (1, 31, 44)  # The most even rank-1 lattice of this size, by the P2 criterion.
-_LATTICE = (np.outer(_GENERATORS, np.arange(_POINTS)) % _POINTS + 0.5) / _POINTS
-
-
-@dataclass(frozen=True)
-class Optima:
-    """The best fits to N curves."""
-
-    codes: Floats
-    """Of the curves, shifted by the table's error at the optimum where that matters."""
-    points: Floats
-    """(N, 3), in the table's coordinates."""
-    residuals: Residuals
-    shape_excess: Floats
-    """The misfit in each direction that the model's curves span, over what the noise outside them would put there."""
-    variation: Floats
-    """Each curve's sum of squares about its mean."""
-    variance: Floats
-    """Of the equivalent white noise."""
+_LATTICE = lattice(127, (1, 31, 44))  # The most even one of this size, by the P2 criterion.
 
 
 class Separable:
     """Fits curves `first**power * shape(second, third)`, where `prior` bounds the three in that order.
 
-    The shapes' codes are tabulated once, so a fit costs the same whatever the model.
+    The shapes' coefficients are tabulated once, so a fit costs the same whatever the model. Its points are the table's
+    `[amplitude, x, z]`, and `params` turns them into the prior's parameters.
     """
 
     def __init__(self, basis: Basis, response: Callable[[Floats], Floats], prior: Prior, power: float) -> None:
-        self.prior, self._response, self._power = prior, response, power
-        self.directions = np.ascontiguousarray(basis.vectors.T[basis.vectors.any(axis=0)])
+        self._prior = prior
+        self._response = response
+        self._power = power
+        self._directions = basis.directions
         self._limits = tuple(np.sort([prior.low[0] ** power, prior.high[0] ** power]).tolist())
         self._origin = np.array([prior.low[1], np.log(prior.low[2])])
         self._span = np.array([prior.high[1], np.log(prior.high[2])]) - self._origin
@@ -59,105 +38,75 @@ class Separable:
         )
         x, z = np.meshgrid(*[np.linspace(0, 1, kernels.NODES)] * 2)
         nodes = np.column_stack([np.ones(x.size), x.ravel(), z.ravel()])
-        codes = np.concatenate([self._curves(nodes[block]) @ basis.vectors for block in basis.blocks(len(nodes))])
-        self._table, self._energies = codes.reshape(kernels.NODES, -1), squared_norm(codes).reshape(x.shape)
-        self.error = self._largest_error()
-        """Of the tabulated curves, relative to their size."""
+        shapes = np.concatenate([self._curves(nodes[block]) @ basis.vectors for block in basis.blocks(len(nodes))])
+        self._table = shapes.reshape(kernels.NODES, -1)
+        self._shape_ss = squared_norm(shapes).reshape(x.shape)
+        self._table_error = self._largest_error()
 
-    def coordinates(self, amplitude: Floats, x: Floats, z: Floats) -> Coordinates:
-        return np.log(amplitude) / self._power, self._origin[0] + x * self._span[0], self._origin[1] + z * self._span[1]
+    def params(self, points: Floats) -> Floats:
+        """For points (..., 3)."""
+        amplitude, x, z = np.unstack(points, axis=-1)
+        params = np.empty((3, *x.shape))
+        np.power(amplitude, 1 / self._power, out=params[0])
+        np.add(self._origin[0], x * self._span[0], out=params[1])
+        np.exp(self._origin[1] + z * self._span[1], out=params[2])
+        return np.moveaxis(params, 0, -1)
 
     def _curves(self, points: Floats) -> Floats:
-        _, second, log_third = self.coordinates(*points.T)
-        third = np.where(points[:, 2] < 1, np.exp(log_third), self.prior.high[2])
-        return points[:, :1] * self._response(np.column_stack([np.ones(len(points)), second, third]))
+        shapes = self.params(points)
+        shapes[:, 0] = 1
+        return points[:, :1] * self._response(shapes)
 
     def _largest_error(self) -> float:
+        """Of the tabulated curves, relative to their size."""
         points = np.random.default_rng(0).random((48, 3))
         points[:, 0] = np.sqrt(np.prod(self._limits))
         curves = self._curves(points)
-        codes, energies = self._project(curves)
-        fitted = kernels.least_squares(self._table, self._energies, self._limits, codes, 1e-20 * energies)[1]
-        return float(np.sqrt(residual_sums(curves, fitted, self.directions)[0] / energies).max())
+        total_ss = squared_norm(curves)
+        fitted = self._search(self._coefficients(curves), 1e-20 * total_ss)[1]
+        return float(np.sqrt(residual_sums(curves, fitted, self._directions)[0] / total_ss).max())
 
-    def _project(self, curves: Floats) -> tuple[Floats, Floats]:
-        codes, energies = project(curves, self.directions)
-        return np.pad(codes, ((0, 0), (0, kernels.CODE - codes.shape[1]))), energies
+    def _coefficients(self, curves: Floats) -> Floats:
+        return _padded(project(curves, self._directions)[0])
 
-    def least_squares(self, curves: Floats) -> Optima:
-        """For finite, contiguous `curves` (N, samples)."""
-        codes, energies = self._project(curves)
-        samples, rank = curves.shape[1], len(self.directions)
-        outside = Residuals.of(samples, residual_sums(curves, codes, self.directions), rank)
-        rest = outside.misfit + 1e-16 * energies
-        points, fitted = kernels.least_squares(self._table, self._energies, self._limits, codes, rest)
-        sums = residual_sums(curves, fitted, self.directions)
+    def _search(self, coefficients: Floats, noise_ss: Floats) -> tuple[Floats, Floats]:
+        return kernels.least_squares(self._table, self._shape_ss, self._limits, coefficients, noise_ss)
+
+    def least_squares(self, projection: Projection) -> Optima:
+        curves = projection.curves
+        coefficients = _padded(projection.coefficients)
+        noise_ss = projection.outside.residual_ss + 1e-16 * projection.total_ss
+        points, fitted = self._search(coefficients, noise_ss)
+        sums = residual_sums(curves, fitted, self._directions)
         # Where the noise does not dwarf the table's error, remove that error from the curve and fit again.
-        clean = np.flatnonzero(sums[0] < max(1e3 * self.error, 1e-6) ** 2 * energies)
+        clean = np.flatnonzero(sums[0] < max(1e3 * self._table_error, 1e-6) ** 2 * projection.total_ss)
         if clean.size:
-            measured = codes[clean]
+            measured = coefficients[clean]
             for _ in range(_CORRECTIONS):
-                codes[clean] = measured + fitted[clean] - self._project(self._curves(points[clean]))[0]
-                found = kernels.least_squares(
-                    self._table, self._energies, self._limits, codes[clean], 1e-6 * rest[clean]
-                )
-                points[clean], fitted[clean] = found
-            sums[:2, clean] = residual_sums(curves[clean] - self._curves(points[clean]), measured, self.directions[:0])[
-                :2
-            ]
-        residuals, least = Residuals.of(samples, sums, 3), _QUIETEST**2 * energies / samples
-        variance = np.maximum(residuals.variance, least)
-        excess = squared_norm(codes - fitted) / max(rank - 3, 1) / np.maximum(outside.variance, least)
-        return Optima(codes, points, residuals, excess, energies - sums[2] ** 2 / samples, variance)
+                coefficients[clean] = measured + fitted[clean] - self._coefficients(self._curves(points[clean]))
+                points[clean], fitted[clean] = self._search(coefficients[clean], 1e-6 * noise_ss[clean])
+            left = curves[clean] - self._curves(points[clean])
+            sums[:2, clean] = residual_sums(left, measured, self._directions[:0])[:2]
+        return projection.optima(points, coefficients, fitted, sums)
 
     def profile(self, optima: Optima) -> Floats:
         """Points (N, 6, 3) on the edge of the 95% profile-likelihood region; see `kernels.profile_points`."""
-        return kernels.profile_points(
-            self._table, self._limits, optima.codes, optima.points, CHI_SQUARE_95 * optima.variance
-        )
+        rises = CHI_SQUARE_95 * optima.variance
+        return kernels.profile_points(self._table, self._limits, optima.coefficients, optima.points, rises)
 
-    def posterior(self, optima: Optima, profile: Floats, rows: slice) -> tuple[Coordinates, Floats]:
-        """The nodes and weights, each (N, points), of a quadrature rule for the posteriors of `rows`."""
-        arguments = optima.codes[rows], profile[rows], optima.variance[rows], _LATTICE
-        amplitude, x, z, log_weights, volumes = kernels.posterior_points(
-            self._table, self._energies, self._limits, self._tilts, *arguments
-        )
-        nodes = self.coordinates(amplitude, x, z)
-        log_weights += self._tilts[0] * self._power * nodes[0] + self._tilts[1] * z
+    def posterior(self, optima: Optima, profile: Floats, rows: slice) -> tuple[Floats, Floats]:
+        """The nodes (N, M, 3), as the prior's parameters, and the weights (N, M) of a quadrature rule for `rows`."""
+        arguments = optima.coefficients[rows], profile[rows], optima.variance[rows], _LATTICE
+        points = kernels.posterior_points(self._table, self._shape_ss, self._limits, self._tilts, *arguments)
+        amplitude, _, z, log_weights, volumes = points
+        nodes = self.params(np.moveaxis(points[:3], 0, -1))
+        log_weights += self._tilts[0] * np.log(amplitude) + self._tilts[1] * z
         log_weights -= log_weights.max(axis=1, keepdims=True)
-        weights = np.exp(log_weights, out=log_weights) * (volumes / nodes[1] if self._logarithmic[1] else volumes)
+        weights = np.exp(log_weights, out=log_weights) * (volumes / nodes[..., 1] if self._logarithmic[1] else volumes)
         return nodes, weights / weights.sum(axis=1, keepdims=True)
 
-    def mean(self, nodes: Coordinates, weights: Floats) -> Coordinates:
-        """The posterior mean in the prior's own coordinates: of the log where that is log-uniform."""
-        first, second, third = nodes
-        log_first, log_second, log_third = self._logarithmic
-        return (
-            np.vecdot(weights, first) if log_first else np.log(np.vecdot(weights, np.exp(first))),
-            np.exp(np.vecdot(weights, np.log(second))) if log_second else np.vecdot(weights, second),
-            np.vecdot(weights, third) if log_third else np.log(np.vecdot(weights, np.exp(third))),
-        )
 
-
-def central_interval(values: Floats, weights: Floats) -> Floats:
-    """The 2.5% and 97.5% quantiles (2, N) of each row of weighted `values`."""
-    return _tail_quantiles(values, weights, values.argsort(axis=1))
-
-
-@kernel
-def _tail_quantiles(values: Floats, weights: Floats, order: Ints) -> Floats:
-    ends, last = np.empty((2, len(values))), values.shape[1] - 1
-    for n in range(len(values)):
-        for side in range(2):
-            # Each value sits at the middle of its weight.
-            passed, level, value = 0.0, 0.0, values[n, order[n, side * last]]
-            for rank in range(last + 1):
-                index = order[n, last - rank if side else rank]
-                previous, before = value, level
-                value, level = values[n, index], passed + weights[n, index] / 2
-                passed += weights[n, index]
-                if level >= 0.025:
-                    break
-            between = previous + (value - previous) * (0.025 - before) / (level - before)
-            ends[side, n] = between if np.isfinite(between) else previous
-    return ends
+def _padded(coefficients: Floats) -> Floats:
+    padded = np.zeros((len(coefficients), kernels.COEFFICIENTS))
+    padded[:, : coefficients.shape[1]] = coefficients
+    return padded

@@ -1,4 +1,4 @@
-"""Codes of curves, and what residuals say about the noise. Each curve's result is the same in any batch."""
+"""Curves as coefficients along a model's directions, and what residuals say about the noise. Each curve's result is the same in any batch."""
 
 from dataclasses import dataclass
 
@@ -8,34 +8,35 @@ from fitgym.common.arrays import Floats
 from fitgym.common.jit import kernel
 
 _LEAST_FREEDOM = 4
+_QUIETEST = 1e-11  # The least noise that is assumed, over the curve's size.
 
 
 @kernel
 def project(curves: Floats, directions: Floats) -> tuple[Floats, Floats]:
-    """The codes (N, k) of curves along the rows of `directions`, and each curve's sum of squares."""
-    codes, energies = np.empty((len(curves), len(directions))), np.empty(len(curves))
+    """The coefficients (N, k) of curves along the rows of `directions`, and each curve's sum of squares."""
+    coefficients, total_ss = np.empty((len(curves), len(directions))), np.empty(len(curves))
     for n in range(len(curves)):
         for k in range(len(directions)):
             total = 0.0
             for i in range(curves.shape[1]):
                 total += curves[n, i] * directions[k, i]
-            codes[n, k] = total
+            coefficients[n, k] = total
         total = 0.0
         for i in range(curves.shape[1]):
             total += curves[n, i] * curves[n, i]
-        energies[n] = total
-    return codes, energies
+        total_ss[n] = total
+    return coefficients, total_ss
 
 
 @kernel
-def residual_sums(curves: Floats, codes: Floats, directions: Floats) -> Floats:
-    """For each curve less the one with that code: the sums (3, N) of squares, neighbours' products, and the curve."""
+def residual_sums(curves: Floats, coefficients: Floats, directions: Floats) -> Floats:
+    """For each curve less the one with those coefficients: the sums (3, N) of squares, neighbours' products, and the curve."""
     sums, residual = np.zeros((3, len(curves))), np.empty(curves.shape[1])
     for n in range(len(curves)):
         for i in range(len(residual)):
             residual[i] = curves[n, i]
         for k in range(len(directions)):
-            weight = codes[n, k]
+            weight = coefficients[n, k]
             for i in range(len(residual)):
                 residual[i] -= weight * directions[k, i]
         squares, products, total = residual[0] ** 2, 0.0, curves[n, 0]
@@ -52,8 +53,7 @@ class Residuals:
     """Of the best fits to N curves of `samples` points."""
 
     samples: int
-    misfit: Floats
-    """The sum of squares."""
+    residual_ss: Floats
     correlation: Floats
     """Between neighbours."""
     fitted: int
@@ -88,5 +88,52 @@ class Residuals:
         independent = n / inflation - self.fitted
         # Student's correction for an estimated variance, to second order.
         student = (1 + 1.21 / independent + 1.44 / independent**2) ** 2
-        variance: Floats = self.misfit / independent * student
+        variance: Floats = self.residual_ss / independent * student
         return variance
+
+
+@dataclass(frozen=True)
+class Optima:
+    """The best fits to N curves."""
+
+    points: Floats
+    coefficients: Floats
+    """Of the curves, shifted by the solver's own error at the optimum where that matters."""
+    residuals: Residuals
+    variance: Floats
+    """Of the equivalent white noise."""
+    shape_chi_square: Floats
+    """What is left along the model's own directions, in units of the noise outside them."""
+    shape_directions: int
+    total_ss: Floats
+    centred_ss: Floats
+    """About each curve's mean."""
+
+
+class Projection:
+    """Finite, contiguous `curves` (N, samples) along orthonormal `directions`. `removed` others were taken out."""
+
+    def __init__(self, curves: Floats, directions: Floats, removed: int = 0) -> None:
+        self.curves = curves
+        self.coefficients, self.total_ss = project(curves, directions)
+        sums = residual_sums(curves, self.coefficients, directions)
+        self.outside = Residuals.of(curves.shape[1], sums, len(directions) + removed)
+        self._rank = len(directions)
+        self._removed = removed
+
+    def optima(self, points: Floats, coefficients: Floats, fitted: Floats, sums: Floats) -> Optima:
+        """From the best fits' coefficients `fitted`, and their `residual_sums`."""
+        samples = self.curves.shape[1]
+        residuals = Residuals.of(samples, sums, points.shape[1] + self._removed)
+        least = _QUIETEST**2 * self.total_ss / samples
+        left = coefficients - fitted
+        return Optima(
+            points,
+            coefficients,
+            residuals,
+            variance=np.maximum(residuals.variance, least),
+            shape_chi_square=np.vecdot(left, left) / np.maximum(self.outside.variance, least),
+            shape_directions=max(self._rank - points.shape[1], 1),
+            total_ss=self.total_ss,
+            centred_ss=self.total_ss - sums[2] ** 2 / samples,
+        )

@@ -9,36 +9,38 @@ import numpy as np
 
 from fitgym.common.arrays import Floats, as_floats
 from fitgym.common.threads import in_threads
-from fitgym.lab.estimation import COLUMNS, Estimator, solver_of
-from fitgym.lab.pooling import pooled
+from fitgym.estimation.pooling import pooled, reach
+from fitgym.estimation.prepared import Estimator
 
 _BLOCK_SAMPLES = 500_000
-_SEARCHES = 256  # DQMP is slow enough for smaller blocks to share the work better.
 
 
 def _bands(shape: tuple[int, ...], estimator: Estimator, radius: int) -> Iterator[tuple[tuple[int, ...], slice]]:
     """Indices of the outer axes, with a run of image rows, or of curves if there are no images."""
     axis = max(len(shape) - 3, 0)
-    curves = _SEARCHES if estimator.agent else _BLOCK_SAMPLES // shape[-1]
+    curves = min(estimator.most_at_once or _BLOCK_SAMPLES, _BLOCK_SAMPLES // shape[-1])
     height = max(curves // max(int(np.prod(shape[axis + 1 : -1])), 1), 4 * radius, 1)
     for outer in np.ndindex(shape[:axis]):
         for start in range(0, shape[axis], height):
             yield outer, slice(start, min(start + height, shape[axis]))
 
 
-def fit_array(curves: Any, estimator: Estimator, radius: int, threads: int | None = None) -> Floats:
-    """Results (..., COLUMNS) for `curves` (at least 2-D), of which only a few rows are read at a time."""
-    results, reading = np.empty((*curves.shape[:-1], COLUMNS)), threading.Lock()
-    directions = solver_of(estimator.model).directions
+def fit_array(curves: Any, estimator: Estimator, radius: int, scale: float, threads: int | None = None) -> Floats:
+    """Packed rows (..., columns) for `scale` times `curves` (at least 2-D), of which a few rows are read at a time."""
+    results = np.empty((*curves.shape[:-1], estimator.columns))
+    reading = threading.Lock()
 
     def fit_band(band: tuple[tuple[int, ...], slice]) -> None:
         outer, rows = band
-        top = max(rows.start - radius, 0)
+        top = max(rows.start - reach(radius), 0)
         with reading:  # File readers are not all safe in threads.
-            block = np.ascontiguousarray(as_floats("curves", curves[(*outer, slice(top, rows.stop + radius))]))
+            block = np.ascontiguousarray(as_floats("curves", curves[(*outer, slice(top, rows.stop + reach(radius)))]))
+        if scale != 1:
+            block = scale * block
+        blur = np.zeros(block.shape[:-1])
         if radius:
-            block = pooled(block, radius, slice(rows.start - top, rows.stop - top), directions)
-        results[outer][rows] = estimator(block.reshape(-1, block.shape[-1])).reshape(*block.shape[:-1], COLUMNS)
+            block, blur = pooled(block, radius, slice(rows.start - top, rows.stop - top), estimator.pooling_directions)
+        results[outer][rows] = estimator(block.reshape(-1, block.shape[-1]), blur.ravel()).reshape(*blur.shape, -1)
 
     bands = list(_bands(curves.shape, estimator, radius))
     if threads == 1:  # As in a Dask worker, which shows its own progress.
@@ -49,14 +51,16 @@ def fit_array(curves: Any, estimator: Estimator, radius: int, threads: int | Non
     return results
 
 
-def fit_lazily(curves: Any, estimator: Estimator, radius: int) -> Any:
+def fit_lazily(curves: Any, estimator: Estimator, radius: int, scale: float) -> Any:
     """The same for a Dask array, as a Dask array."""
     from dask.array.overlap import overlap, trim_internal
 
     curves = curves.rechunk({-1: -1})
-    depth = {axis: min(radius, curves.shape[axis]) for axis in range(max(curves.ndim - 3, 0), curves.ndim - 1)}
+    depth = {axis: min(reach(radius), curves.shape[axis]) for axis in range(max(curves.ndim - 3, 0), curves.ndim - 1)}
     if radius:
         curves = overlap(curves, depth, boundary="none")
-    fit_chunk = partial(fit_array, estimator=estimator, radius=radius, threads=1)
-    results = curves.map_blocks(fit_chunk, chunks=(*curves.chunks[:-1], (COLUMNS,)), meta=np.empty((0,) * curves.ndim))
+    fit_chunk = partial(fit_array, estimator=estimator, radius=radius, scale=scale, threads=1)
+    results = curves.map_blocks(
+        fit_chunk, chunks=(*curves.chunks[:-1], (estimator.columns,)), meta=np.empty((0,) * curves.ndim)
+    )
     return trim_internal(results, depth, boundary="none") if radius else results

@@ -1,5 +1,7 @@
 """Light from the sample interferes with that from the cantilever, and adds a sine of the height to the force."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from fitgym.common.arrays import Bools, Floats
@@ -12,21 +14,26 @@ _SIGNIFICANT = 30.0  # In chi-square.
 
 
 def find_ripple(
-    height: Floats, residuals: Floats, weights: Floats, explained: Floats, white: Floats, off_contact: Bools
+    height: Floats,
+    residuals: Floats,
+    weights: Floats,
+    taken_up: Callable[[], Floats],
+    white: Floats,
+    off_contact: Bools,
 ) -> Floats | None:
     """Forces (3, blocks) for a sine's size, phase and period, if one explains `residuals`, also out of contact.
 
-    `height` is in units of the depth. A fit has already taken up the orthonormal rows `explained`, which are
+    `height` is in units of the travel. `taken_up` gives orthonormal rows for what a fit has already explained,
     weighted as the blocks are. `white` is each block's variance from white noise.
     """
     scale = float(weights.mean())  # Keeps the scan, which is in single precision, in range.
     residuals, weights, white = residuals * scale, weights / scale, white * scale**2
     left = residuals * weights
-    left -= left @ explained.T @ explained
     noise = white * weights**2
-    excess = left @ left - noise.sum()
-    if off_contact.sum() < 8 or excess < _SIGNIFICANT * noise.mean():
+    if off_contact.sum() < 8 or left @ left - noise.sum() < _SIGNIFICANT * noise.mean():
         return None
+    explained = taken_up()
+    left -= left @ explained.T @ explained
     offset, reach = height - height[off_contact].mean(), np.ptp(height)
     widths = np.abs(np.gradient(height))
     widths[1:] = np.minimum(widths[1:], np.abs(np.diff(height)))  # Blocks that are apart are no wider for it.
@@ -58,9 +65,9 @@ def _best_sines(waves: Floats, weights: Floats, left: Floats, explained: Floats)
     taken = weighted @ explained.T.astype(np.float32)
     a, b, c = (np.vecdot(weighted[i], weighted[j]) - np.vecdot(taken[i], taken[j]) for i, j in ((0, 0), (0, 1), (1, 1)))
     a, c = (each + 1e-4 * float(weights @ weights) for each in (a, c))
-    pulls = weighted @ left.astype(np.float32)
-    sizes = np.array([c * pulls[0] - b * pulls[1], a * pulls[1] - b * pulls[0]]) / (a * c - b * b)
-    return sizes, (sizes * pulls).sum(axis=0)
+    overlaps = weighted @ left.astype(np.float32)
+    sizes = np.array([c * overlaps[0] - b * overlaps[1], a * overlaps[1] - b * overlaps[0]]) / (a * c - b * b)
+    return sizes, (sizes * overlaps).sum(axis=0)
 
 
 def _is_seen(offset: Floats, weights: Floats, residuals: Floats, ripple: Floats, noise: Floats) -> bool:

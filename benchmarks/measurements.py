@@ -1,0 +1,114 @@
+"""Whether rows can be trusted, on raw curves from an independent simulator.
+
+A row is usable if its status is ok or tau-unidentified. It is misleading if it is usable and the interval of E_ref or
+of alpha misses the truth, so exact 95% intervals would give 5 to 10%.
+
+Usage: python benchmarks/measurements.py [CURVES [SEED [PART OF A NAME]]]
+"""
+
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+from instrument import CONE_ANGLE, Conditions, Simulated, simulate
+from report import header, row
+
+import fitgym
+from fitgym import kvfd
+
+TESTS = ("relaxation", "creep", "load-unload")
+CELLS = {
+    "Plain": Conditions(),
+    "Force noise 0.1%, height noise 0": Conditions(force_noise=0.001, height_noise=0),
+    "Force noise 1%": Conditions(force_noise=0.01),
+    "Force noise 5%": Conditions(force_noise=0.05),
+    "Height noise 0.3%": Conditions(force_noise=0.002, height_noise=0.003),
+    "Height noise 1%": Conditions(height_noise=0.01),
+    "Deflection 1 to 3 depths": Conditions(deflection=(1, 3)),
+    "Deflection 7 depths, noise 0.2%": Conditions(deflection=7, force_noise=0.002, height_noise=0.0002),
+    "Deflection 7 depths, noise 1%": Conditions(deflection=7, force_noise=0.01, height_noise=0.0002),
+    "Drift 10%, tilt and drag 2%": Conditions(drift=0.1),
+    "The same, no retract": Conditions(drift=0.1, retract=False),
+    "Baseline 0.3 to 0.5 depths": Conditions(baseline=(0.3, 0.5), drift=0.02),
+    "Cone": Conditions(cone=True),
+    "Pull 1 to 15%": Conditions(pull=(0.01, 0.15)),
+    "Layer, contact 0.1 to 0.3 thicknesses": Conditions(layer=(0.1, 0.3)),
+    "Layer, contact 0.3 to 1 thickness": Conditions(layer=(0.3, 1.0)),
+    "Layer under a cone": Conditions(layer=(0.1, 0.3), cone=True),
+    "Bead 0.3 to 1 radius deep": Conditions(depth=(0.3, 1.0), sneddon=True),
+    "All at once": Conditions(
+        deflection=(0.05, 3),
+        force_noise=(0.001, 0.02),
+        height_noise=(0, 0.005),
+        baseline=(0.3, 3),
+        drift=0.05,
+        pull=(0, 0.1),
+        layer=(0, 0.6),
+        depth=(0.05, 0.6),
+        sneddon=True,
+    ),
+}
+
+
+def fitted(curve: Simulated, cone: bool, **options: object) -> dict[str, object]:
+    probe = kvfd.Cone(CONE_ANGLE) if cone else kvfd.Sphere(curve.radius)
+    raw = fitgym.Curve(curve.time, curve.height, curve.force, "height", curve.spring_constant)
+    result = fitgym.fit_recording([raw], probe, reference_time=curve.t_ref, **options)
+    return {name: values.item() for name, values in result.items()}
+
+
+def scores(conditions: Conditions, count: int, seed: list[int]) -> list[str]:
+    rng = np.random.default_rng(seed)
+    rows = []
+    for _ in range(count):
+        curve = simulate(rng, conditions)
+        began = time.perf_counter()
+        found = fitted(curve, conditions.cone)
+        spent = time.perf_counter() - began
+        usable = found["status"] in ("ok", "tau-unidentified")
+        covers = [
+            found[f"{name}_low"] <= curve.truth[name] <= found[f"{name}_high"]
+            for name in ("E_ref", "alpha", "alpha_ref")
+        ]
+        error = abs(found["E_ref"] / curve.truth["E_ref"] - 1)
+        width = found["E_ref_high"] / found["E_ref_low"]
+        layer = np.isfinite(found["suggested_thickness"])
+        rows.append([usable, usable and not all(covers[:2]), *covers, layer, error, width, spent])
+    table = np.array(rows, dtype=float)
+    usable = table[table[:, 0] == 1]
+    shares = [*table[:, :2].mean(axis=0), *usable[:, 2:6].mean(axis=0)]
+    error, width, spent = np.median(usable[:, 6:], axis=0)
+    return [*(f"{100 * share:.1f}" for share in shares), f"{100 * error:.1f}", f"{width:.2f}", f"{1e3 * spent:.0f}"]
+
+
+def main(count: str = "400", seed: str = "20270104", only: str = "") -> None:
+    cells = {
+        (name, test): replace(conditions, test=test)
+        for (name, conditions), test in product(CELLS.items(), TESTS)
+        if any(part in f"{name}, {test}" for part in only.split("|")) and (conditions.retract or test != "load-unload")
+    }
+    covers = (f"{name} covered" for name in ("E_ref", "alpha", "alpha_ref"))
+    header(
+        "Conditions",
+        "Test",
+        "Usable",
+        "Misleading",
+        *covers,
+        "Layer suggested",
+        "Error of E_ref",
+        "Its interval's ratio",
+        "ms",
+    )
+    with ProcessPoolExecutor() as pool:
+        seeds = ([int(seed), list(CELLS).index(name), TESTS.index(test)] for name, test in cells)
+        for labels, figures in zip(
+            cells, pool.map(scores, cells.values(), [int(count)] * len(cells), seeds), strict=True
+        ):
+            row(*labels, *figures)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,1 @@
+"""One raw curve: its contact point, baseline and noise in both channels, fitted together with the material."""

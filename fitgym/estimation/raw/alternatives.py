@@ -1,0 +1,95 @@
+"""Other geometries that a curve may have been measured in: a thin layer, a bead pressed deep, a later contact."""
+
+from dataclasses import fields, replace
+
+import numpy as np
+
+from fitgym import kvfd
+from fitgym.estimation.raw.joint import Fit, descend, refit, settle
+from fitgym.estimation.raw.measurement import Nuisance
+from fitgym.estimation.status import is_hertzian
+from fitgym.kvfd.probes import Indenter
+
+DEEP_BEAD = 0.21
+"""In radii. From about here Hertz's force is over 2% too high for a bead."""
+REJECTED = 9.0
+"""A rise in chi-square that rules an alternative out."""
+_CLEAR_GAIN = 5.4  # In chi-square. Noise alone gives more in 1% of curves, for a parameter that is bounded at zero.
+_CLEAR_RATIO = 1.5  # Of two misfits. Smooth residuals are too few independent ones for the test above.
+_WORTH_A_SEARCH = 1.0  # In chi-square.
+_THINNEST_LAYER = 1.2  # The half-space fit's contact width over the thickness. The published series reach about 1.
+_DISTINCT_LAYER = 0.4
+_EARLIER_CONTACT = 0.12  # Of the depth, under that layer.
+_LATEST_CONTACT = 0.5  # Of a table's depth.
+
+
+def _clearly_better(other: Fit, fit: Fit, margin: float = 1.0) -> bool:
+    gain = fit.chi_square - other.chi_square
+    if not fit.noise.misfits:
+        return gain > margin * _CLEAR_GAIN
+    # The weights are then too small by as much as the other fit leaves less in contact.
+    left = other.noise.whiten(other.residuals)[fit.blocks.tested]
+    ratio = 1 + gain / (left @ left + 1e-300)
+    return bool(gain > 0 and (gain * ratio > margin * _CLEAR_GAIN or ratio > _CLEAR_RATIO))
+
+
+def thin_layer(fit: Fit) -> Fit | None:
+    """The fit with a free thickness, if the curve asks for one."""
+    probe = fit.measurement.probe
+    if not isinstance(probe, Indenter) or isinstance(probe, kvfd.FlatPunch) or probe.thickness is not None:
+        return None  # A punch's contact does not grow, so its curve cannot show a layer.
+    depth = fit.depth.max()
+    if depth <= 0:
+        return None
+    # The layer is measured at the whole travel, and can be no thinner than the depth.
+    thinnest = max(probe.contact_width(depth) / _THINNEST_LAYER, depth)
+    layer = Nuisance(0.0, probe.contact_width(fit.blocks.length) / thinnest)
+    measurement = fit.measurement.changed(layer=layer)
+    starts = np.tile(np.append(fit.point, 0.0), (2, 1))
+    # A faint layer looks much like a later contact, so a second search begins from a distinct one.
+    starts[1, -1] = min(
+        _DISTINCT_LAYER * probe.contact_width(fit.blocks.length) / probe.contact_width(depth), layer.high
+    )
+    params = fit.params.copy()
+    params[0] /= 1.25 * probe.layer_factor(np.array(depth), starts[1, -1] / probe.contact_width(fit.blocks.length))
+    starts[1, : len(params)] = measurement.material.to_search(measurement.material.prior.clip(params))
+    if "contact" in fit.values:
+        starts[1, len(params)] -= _EARLIER_CONTACT * depth / fit.blocks.length
+    layered = descend(measurement, fit.noise, starts[1:] if fit.noise.misfits else starts, _WORTH_A_SEARCH / 4)
+    return settle(layered) if _clearly_better(layered, fit) else None
+
+
+def thickness_of(layered: Fit) -> float:
+    probe = layered.measurement.probe
+    assert isinstance(probe, Indenter)
+    return probe.contact_width(layered.blocks.length) / max(layered.values["layer"], 1e-9)
+
+
+def as_bead(probe: kvfd.Probe, depth: float) -> kvfd.Bead | None:
+    """Sneddon's law in place of Hertz's, if it would matter."""
+    if not (isinstance(probe, kvfd.Sphere) and is_hertzian(probe) and depth > DEEP_BEAD * probe.radius):
+        return None
+    return kvfd.Bead(**{field.name: getattr(probe, field.name) for field in fields(probe)})
+
+
+def deep_bead(fit: Fit) -> Fit | None:
+    """The fit by Sneddon's law, unless the curve rules it out, as that of a sharp tip's rounded apex does."""
+    bead = as_bead(fit.measurement.probe, fit.depth.max())
+    if bead is None:
+        return None
+    exact = refit(fit, fit.measurement.changed(probe=bead), _WORTH_A_SEARCH / 4)
+    if exact.chi_square > fit.chi_square + REJECTED:
+        return None
+    return settle(exact) if _clearly_better(exact, fit) else exact
+
+
+def late_contact(fit: Fit) -> Fit | None:
+    """For an indenter's table that seems to count from contact: the fit with a short baseline, if it has one."""
+    blocks = fit.blocks
+    if fit.measurement.probe.bonded or fit.measurement.nuisances:
+        return None
+    offset = replace(fit.noise, background=np.full((1, len(blocks.time)), blocks.peak))
+    with_offset = refit(replace(fit, noise=offset), fit.measurement, _WORTH_A_SEARCH / 4)
+    later = refit(with_offset, fit.measurement.changed(contact=Nuisance(0.0, _LATEST_CONTACT)), _WORTH_A_SEARCH / 4)
+    # The table says otherwise, so this takes twice the evidence.
+    return settle(later) if _clearly_better(later, with_offset, margin=2.0) else None

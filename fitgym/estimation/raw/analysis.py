@@ -1,0 +1,197 @@
+"""One curve's blocks to its values, intervals and findings, by any method."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fitgym import kvfd
+from fitgym.common.arrays import Bools, Floats
+from fitgym.estimation.dataset import packed
+from fitgym.estimation.estimate import GLOBAL_WEIGHTS, Estimate, Misfit, Summary, quantity_names, summarise
+from fitgym.estimation.raw import alternatives
+from fitgym.estimation.raw.blocks import Blocks
+from fitgym.estimation.raw.joint import Fit, best_fit, descend, refit
+from fitgym.estimation.raw.linearised import Expansion, expand, explore
+from fitgym.estimation.raw.measurement import Measurement, Nuisance
+from fitgym.estimation.status import (
+    MEASURED_MODEL_ERROR,
+    Finding,
+    depth_findings,
+    determined_findings,
+    fit_findings,
+    is_hertzian,
+)
+from fitgym.kvfd.materials import Material
+from fitgym.kvfd.materials.power_law import Elastic
+
+_WORST_HOLD = 0.25  # Of the change in the hold that an elastic sample would not show.
+_LEAST_HOLD_MISFIT = 1e-3  # Of the peak force.
+_FEWEST_HELD = 8  # Blocks.
+_SMOOTH_SHARE = 0.6  # Of the residuals' variance, which neighbours must share for a shape.
+_LEAST_DOUBT = 0.01  # In log E_ref, for the form of the baseline and the block means, which residuals do not show.
+_LEAST_BASELINE = 0.12  # Of the approach.
+_OTHER_OPTIMUM = 2.0  # In chi-square.
+_HERTZ_EXCESS = 0.1  # Hertz's force on a bead is too high by this share of the depth in radii.
+
+
+@dataclass(frozen=True)
+class Analysis:
+    fit: Fit
+    """For the geometry that was given."""
+    elastic: Fit
+    summary: Summary
+    misfit: Misfit
+    t_ref: float
+    findings: Finding
+    thickness: float
+    """That the curve suggests, or NaN."""
+
+    @property
+    def row(self) -> Floats:
+        return packed(self.summary, self.t_ref, np.array([self.fit.r2]), self.thickness, np.array([self.findings]))[0]
+
+    @property
+    def placed(self) -> Floats:
+        """The estimate and the interval of the nuisance that places the contact."""
+        return np.asarray(self.summary.values[len(quantity_names(self.summary.material)), :, 0])
+
+    @property
+    def contradicts_the_test(self) -> bool:
+        return bool(self.findings & (Finding.THIN_LAYER | Finding.LATE_CONTACT))
+
+
+def analyse(
+    blocks: Blocks,
+    probe: kvfd.Probe,
+    material: Material,
+    method: str,
+    t_ref: float,
+    allowed_error: float = MEASURED_MODEL_ERROR,
+) -> Analysis:
+    """Raises ValueError with the cause if the curve cannot be fitted."""
+    findings = blocks.notes
+    fit = best_fit(_measurement(blocks, probe, material))
+    if (later := alternatives.late_contact(fit)) is not None:
+        fit = later
+        findings |= Finding.LATE_CONTACT
+    layered = alternatives.thin_layer(fit)
+    bead = alternatives.deep_bead(layered or fit)
+    others = [other for other in (layered, bead) if other is not None]
+    closest = max([fit, *others], key=lambda each: each.r2)
+    elastic = refit(fit, fit.measurement.changed(material=Elastic(material.time_scale)), tolerance=0.1)
+    misfit = _misfit(fit, closest, elastic)
+    fits, expansion, estimate = _explored([fit, *others], _sharpness(fit, layered), misfit)
+    fit = fits[0]
+    searched = None
+    if method in GLOBAL_WEIGHTS:
+        from fitgym.estimation.raw.search import search  # Importing it loads torch.
+
+        searched = estimate.best.copy()
+        searched[0], converged = search(fit, expansion, GLOBAL_WEIGHTS[method])
+        findings |= Finding(0) if converged else Finding.UNCONVERGED
+    summaries = summarise(estimate, method, t_ref, searched)
+    summary = summaries.of_curve(0)
+    if summary.at_bound[0, 0] and material.prior == material.default_prior():
+        raise ValueError(f"the modulus would be {fit.params[0]:.2g} Pa; check the probe, units and calibration")
+    judged = replace(misfit, stands_out=np.array([closest.noise.misfits]))
+    findings |= Finding(int(fit_findings(summary, judged, allowed_error)[0]))
+    for index in range(1, len(fits)):
+        summary = summary.reaching(summaries.of_curve(index))
+    depth = fit.depth.max(keepdims=True)
+    if blocks.contact_time is None:
+        shallow_bead = is_hertzian(probe) and alternatives.as_bead(probe, depth[0]) is None
+        _widen_modulus(summary, _HERTZ_EXCESS * depth[0] / getattr(probe, "radius") if shallow_bead else 0.0)  # noqa: B009
+        if fit.values["contact"] - blocks.height[0] < _LEAST_BASELINE * (1 - blocks.height[0]):
+            findings |= Finding.NO_BASELINE
+    findings |= Finding(int(depth_findings(probe, depth)[0] | determined_findings(summary)[0]))
+    if bead is not None:
+        findings |= Finding.REACHES_BEAD
+    if layered is None:
+        return Analysis(fit, elastic, summary, misfit, t_ref, findings, np.nan)
+    return Analysis(
+        fit, elastic, summary, misfit, t_ref, findings | Finding.THIN_LAYER, alternatives.thickness_of(layered)
+    )
+
+
+def _measurement(blocks: Blocks, probe: kvfd.Probe, material: Material) -> Measurement:
+    """If the fit leaves out the contact itself, the whole curve still says where that is."""
+    measurement = Measurement(blocks, probe, material)
+    near_contact = ~blocks.off_contact & (
+        np.arange(len(blocks.time)) < blocks.top // 2 + blocks.off_contact.argmin() // 2
+    )
+    if blocks.contact_time is not None or blocks.fitted[near_contact].all():
+        return measurement
+    whole = best_fit(Measurement(replace(blocks, fitted=np.ones_like(blocks.fitted)), probe, material))
+    index = len(material.prior)
+    variance = np.linalg.inv(whole.factor.T @ whole.factor + np.eye(len(whole.point)))[index, index]
+    contact = measurement.nuisances["contact"]
+    return measurement.changed(contact=Nuisance(contact.low, contact.high, whole.point[index], np.sqrt(variance)))
+
+
+def _sharpness(fit: Fit, layered: Fit | None) -> float:
+    """What a layer explains is no noise, and its effect is in the layer's own intervals."""
+    if layered is None or not fit.noise.misfits:
+        return 1.0
+    tested = fit.blocks.tested
+    return max(float(np.exp(np.log(fit.noise.variance[tested] / layered.noise.variance[tested]).mean())), 1.0)
+
+
+def _explored(fits: list[Fit], sharpness: float, misfit: Misfit) -> tuple[list[Fit], Expansion, Estimate]:
+    """Along the ridge through each fit, which may prove to hold a better optimum. `sharpness` is for the first."""
+    sharpnesses = [sharpness] + [1.0] * (len(fits) - 1)
+    expansions = list(map(expand, fits, sharpnesses))
+    estimate, gains = explore(fits, expansions, misfit)
+    wrong = np.flatnonzero(gains / sharpnesses > _OTHER_OPTIMUM)
+    for index in wrong:
+        fit = fits[index]
+        material = fit.measurement.material
+        start = fit.point.copy()
+        start[: estimate.best.shape[1]] = estimate.best[index]
+        start[: len(material.prior)] = material.to_search(estimate.best[index, : len(material.prior)])
+        fits[index] = descend(fit.measurement, fit.noise, np.array([start, fit.point]))
+        expansions[index] = expand(fits[index], sharpnesses[index])
+    if wrong.size:
+        estimate, _ = explore(fits, expansions, misfit)
+    return fits, expansions[0], estimate
+
+
+def _misfit(fit: Fit, closest: Fit, elastic: Fit) -> Misfit:
+    """Its size is that of the `closest` geometry. In a hold, it also counts against the change that is viscous."""
+    blocks = fit.blocks
+    size = _smooth_part(closest, blocks.tested) / blocks.peak
+    held = blocks.held & blocks.fitted
+    if held.sum() >= _FEWEST_HELD and (in_hold := _smooth_part(closest, held)) > _LEAST_HOLD_MISFIT * blocks.peak:
+        viscous = np.sqrt(
+            np.cov(((closest.curve - elastic.curve) * closest.yielding)[held], aweights=blocks.shares[held])
+        )
+        size = max(size, MEASURED_MODEL_ERROR * in_hold / (_WORST_HOLD * viscous + 1e-300))
+    tested = blocks.tested
+    # The noise that single samples show, since a misfit must not hide the response.
+    explained = (fit.measured**2 - fit.residuals**2)[tested] @ (1 / (blocks.force_variance[tested] + 1e-300))
+    values = {
+        "r2": fit.r2,
+        "chi_square": fit.chi_square,
+        "shape_chi_square": np.nan,
+        "stands_out": fit.noise.misfits,
+        "size": size,
+        "explained": explained,
+        "beyond_constant": np.inf,  # Under a constant load, a constant is the right force.
+        "converged": fit.converged,
+    }
+    return Misfit(**{name: np.array([value]) for name, value in values.items()})
+
+
+def _smooth_part(fit: Fit, where: Bools) -> float:
+    """The RMS of the residuals that neighbours share, if that is more than what they do not."""
+    blocks = fit.blocks
+    residuals = (fit.residuals * fit.yielding)[where]
+    # Blocks that are very noisy, as in ringing, say nothing of a shape.
+    weights = blocks.shares[where] / (1 + blocks.force_variance[where] / (MEASURED_MODEL_ERROR * blocks.peak) ** 2)
+    shared = weights[1:] @ (residuals[1:] * residuals[:-1]) / weights[1:].sum()
+    return float(np.sqrt(shared)) if shared > _SMOOTH_SHARE * weights @ residuals**2 / weights.sum() else 0.0
+
+
+def _widen_modulus(summary: Summary, hertz_excess: float) -> None:
+    estimate, low, high = np.log(summary["E_ref"][:, 0])
+    summary["E_ref"][1] = np.exp(estimate - np.hypot(estimate - low, _LEAST_DOUBT))
+    summary["E_ref"][2] = np.exp(estimate + np.hypot(high - estimate, _LEAST_DOUBT) + hertz_excess)

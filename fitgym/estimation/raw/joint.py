@@ -1,0 +1,215 @@
+"""The material, the contact point and the background of one raw curve, fitted together."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from fitgym.common.arrays import Floats, Ints
+from fitgym.estimation.raw.blocks import Blocks
+from fitgym.estimation.raw.measurement import Measurement
+from fitgym.estimation.raw.noise import (
+    Noise,
+    first_noise,
+    height_noise_matters,
+    reference_height,
+    weighed,
+    white_variance,
+)
+from fitgym.estimation.raw.ripple import find_ripple
+from fitgym.solvers.fitting.differences import unit_differences
+from fitgym.solvers.fitting.levenberg_marquardt import Linearise, Solution, levenberg_marquardt
+
+_TOLERANCE = 0.1  # In chi-square. The expansion around a fit takes it the rest of the way.
+_FIRST_TOLERANCE = 1.0
+_ROUNDS = 6  # Of weighing the residuals and fitting again.
+# A round that moves the fit by less, in chi-square, leaves the weights as they are.
+_SETTLED = 2.0
+_SETTLED_WITH_HEIGHT_NOISE = 0.1  # That noise is carried through the fit itself.
+# Where searches begin, in search coordinates. A relaxation time may have several optima.
+_STARTS = {"alpha": [0.25], "ratio": [0.8], "tau": [0.35, 0.55, 0.75]}
+_MOST_YIELDING = 100.0
+_SHALLOWEST_START = 0.1  # Of the travel.
+
+
+@dataclass(frozen=True)
+class Fit:
+    measurement: Measurement
+    noise: Noise
+    point: Floats
+    chi_square: float
+    factor: Floats
+    """R, of the Jacobian's QR decomposition."""
+    converged: bool
+
+    @property
+    def blocks(self) -> Blocks:
+        return self.measurement.blocks
+
+    @cached_property
+    def params(self) -> Floats:
+        """Of the material's prior."""
+        material = self.measurement.material
+        return material.from_search(self.point[: len(material.prior)])
+
+    @cached_property
+    def values(self) -> dict[str, float]:
+        """Of the nuisances."""
+        first = len(self.measurement.material.prior)
+        return dict(zip(self.measurement.nuisances, self.point[first:].tolist(), strict=True))
+
+    @cached_property
+    def _response(self) -> tuple[Floats, Floats]:
+        forces, depth = self.measurement.response(*self.measurement.split(self.point[None]), self.noise.height)
+        return forces[0], depth[0] * self.measurement.depth_unit
+
+    @property
+    def forces(self) -> Floats:
+        return self._response[0]
+
+    @cached_property
+    def curve(self) -> Floats:
+        """The sample's own force."""
+        outside = self.measurement.outside_force({name: np.array(value) for name, value in self.values.items()})
+        return self.forces - outside
+
+    @cached_property
+    def residuals(self) -> Floats:
+        return self.noise.force - self.forces - self.noise.false_force(self.forces)
+
+    @property
+    def measured(self) -> Floats:
+        """The force without its background."""
+        return self.curve + self.residuals
+
+    @property
+    def depth(self) -> Floats:
+        """In metres, at the knots."""
+        return self._response[1]
+
+    @cached_property
+    def yielding(self) -> Floats:
+        """How many times the cantilever lessens an error in the sample's force, by giving way."""
+        blocks = self.blocks
+        yielding = np.ones(len(blocks.time))
+        depth = np.maximum(self.depth / blocks.length, 0)
+        deepest = depth.argmax()
+        exponent = self.measurement.probe.exponent
+        if depth[deepest] > 0:  # As for an elastic sample, whose stiffness has no spike at contact.
+            stiffest = exponent * max(self.curve[deepest], 0) / depth[deepest]
+            stiffness = stiffest * (depth / depth[deepest]) ** (exponent - 1) * (depth > 0)
+            yielding[: blocks.knots] += blocks.compliance * stiffness
+        return np.minimum(yielding, _MOST_YIELDING)
+
+    @cached_property
+    def r2(self) -> float:
+        tested = self.blocks.tested
+        weights = self.blocks.shares[tested] * (self.blocks.force_variance[tested] < self.blocks.peak**2)
+        measured = self.measured[tested]
+        centred_ss = weights @ (measured - weights @ measured / weights.sum()) ** 2
+        # Under a constant load, the force has no variance to explain.
+        return float(1 - weights @ self.residuals[tested] ** 2 / max(centred_ss, 1e-4 * weights @ measured**2))
+
+
+def whitened_residuals(measurement: Measurement, noise: Noise, spectra: Floats, values: dict[str, Floats]) -> Floats:
+    """(N, m): the blocks', and then those of the priors."""
+    priors = [
+        (nuisance.start - values[name]) / nuisance.error
+        for name, nuisance in measurement.nuisances.items()
+        if nuisance.error < np.inf
+    ]
+    return np.concatenate([noise.residuals(measurement.response(spectra, values, noise.height)[0]), *priors], axis=1)
+
+
+def _problem(measurement: Measurement, noise: Noise) -> tuple[Linearise, Floats, Floats]:
+    """With the lowest and the highest point."""
+    k = len(measurement.material.prior)
+    low = np.array([0.0] * k + [each.low for each in measurement.nuisances.values()])
+    high = np.array([1.0] * k + [each.high for each in measurement.nuisances.values()])
+
+    def residuals(points: Floats, _: Ints) -> Floats:
+        flat = whitened_residuals(measurement, noise, *measurement.split(points.reshape(-1, len(low))))
+        return flat.reshape(*points.shape[:2], -1)
+
+    return unit_differences(residuals, high), low, high
+
+
+def descend(measurement: Measurement, noise: Noise, starts: Floats, tolerance: float = _TOLERANCE) -> Fit:
+    """The best fit from `starts`, (k,) or (N, k), until chi-square can fall by `tolerance` at most."""
+    linearise, low, high = _problem(measurement, noise)
+    found: Solution = levenberg_marquardt(
+        linearise, np.atleast_2d(starts), low, high, absolute_tolerance=tolerance, relative_tolerance=tolerance / 100
+    )
+    best = found.residual_ss.argmin()
+    if not np.isfinite(found.residual_ss[best]):
+        raise ValueError("the model gives no finite curve here")
+    return Fit(
+        measurement, noise, found.params[best], found.residual_ss[best], found.factor[best], found.converged[best]
+    )
+
+
+def refit(fit: Fit, measurement: Measurement, tolerance: float = _TOLERANCE) -> Fit:
+    """Another model of the same curve under the same noise, from what `fit` found."""
+    material = measurement.material
+    nuisances = [fit.values.get(name, nuisance.start) for name, nuisance in measurement.nuisances.items()]
+    if material == fit.measurement.material:
+        return descend(measurement, fit.noise, np.append(fit.point[: len(material.prior)], nuisances), tolerance)
+    time = material.time_scale
+    modulus, alpha = (float(each[0]) for each in fit.measurement.material.reference_values(fit.params[None], time))
+    return descend(measurement, fit.noise, _starts(measurement, modulus, nuisances, alpha), tolerance)
+
+
+def _starts(measurement: Measurement, modulus: float, nuisances: list[float], alpha: float | None = None) -> Floats:
+    """Points at which E at the time scale is `modulus`."""
+    material = measurement.material
+    places = _STARTS if alpha is None else _STARTS | {"alpha": [min(alpha, 0.9)]}
+    points = np.column_stack(np.broadcast_arrays(*(places.get(name, [0.5]) for name in material.prior.names)))
+    params = material.from_search(points)
+    params[:, 0] *= modulus / material.reference_values(params, material.time_scale)[0]
+    return np.hstack([material.to_search(material.prior.clip(params)), np.tile(nuisances, (len(params), 1))])
+
+
+def best_fit(measurement: Measurement) -> Fit:
+    blocks = measurement.blocks
+    deepest = int(blocks.height[: blocks.knots].argmax())
+    force = max(blocks.force[deepest], 0.3 * blocks.peak)
+    depth = max(1 - blocks.compliance * force, _SHALLOWEST_START) * blocks.length
+    modulus = force / float(measurement.probe.force(np.array(depth)))
+    starts = _starts(measurement, modulus, [each.start for each in measurement.nuisances.values()])
+    fit = descend(measurement, first_noise(blocks), starts, _FIRST_TOLERANCE)
+    if (waves := _ripple(fit)) is not None:
+        with_ripple = replace(fit.noise, background=np.vstack([waves, fit.noise.background]))
+        fit = descend(measurement, with_ripple, fit.point, _FIRST_TOLERANCE / 10)
+    return settle(fit)
+
+
+def settle(fit: Fit) -> Fit:
+    """Weigh the residuals by the noise that they show and fit again, until that changes little."""
+    measurement = fit.measurement
+    blocks = fit.blocks
+    noisy_height = fit.noise.whitening.ndim == 2
+    if not noisy_height and height_noise_matters(blocks, fit.residuals):
+        noisy_height = True
+        fit = replace(fit, noise=replace(fit.noise, height=reference_height(blocks)))
+    for _ in range(_ROUNDS):
+        earlier = fit
+        sensitivity = measurement.height_sensitivity(fit.point, fit.noise.height) if noisy_height else None
+        fit = descend(measurement, weighed(blocks, fit.noise, fit.forces, fit.yielding, sensitivity), fit.point)
+        moved = fit.factor @ (fit.point - earlier.point)
+        if moved @ moved < (_SETTLED_WITH_HEIGHT_NOISE if noisy_height else _SETTLED):
+            break
+    return fit
+
+
+def _ripple(fit: Fit) -> Floats | None:
+    blocks = fit.blocks
+    if blocks.contact_time is not None:
+        return None
+
+    def explained() -> Floats:
+        tangents = _problem(fit.measurement, fit.noise)[0](fit.point[None], np.zeros(1, np.int64)).jacobian[0]
+        terms = np.vstack([tangents[:, : len(blocks.time)], fit.noise.whiten(fit.noise.background)])
+        return np.asarray(np.linalg.solve(np.linalg.cholesky(terms @ terms.T + np.eye(len(terms))), terms))
+
+    white = white_variance(blocks)
+    return find_ripple(blocks.height, fit.residuals, fit.noise.whitening, explained, white, blocks.off_contact)

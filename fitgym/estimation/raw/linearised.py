@@ -1,0 +1,116 @@
+"""A raw curve's likelihood around a best fit, at the cost of a matrix product for each material.
+
+The force is nearly linear in the modulus's spectrum, and every likely material gives nearly the same force. So the
+curve is expanded in the spectrum's shape, the log of its size, and the contact point. Other nuisances are eliminated.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fitgym.common.arrays import Floats, Ints
+from fitgym.estimation.engines import ridge_estimate
+from fitgym.estimation.estimate import Estimate, Misfit
+from fitgym.estimation.raw.joint import Fit, whitened_residuals
+from fitgym.estimation.raw.measurement import Nuisance
+from fitgym.solvers.fitting.ridge import Ridge
+
+_STEP = 1e-6
+_WIDEST_NUISANCE = 10.0  # A standard deviation, for one that the curve does not feel.
+_TRUSTED_LAYER = 0.25  # Of its own value, plus the next. The force is far from linear in it beyond that.
+_TRUSTED_FAINT_LAYER = 0.05
+_PLACING = ("contact", "age", "wait")
+
+
+class Expansion(NamedTuple):
+    """In units of the noise, with the other nuisances at their best."""
+
+    spectrum: Floats
+    residuals: Floats
+    tangents: Floats
+    """Of each mode, and then of the nuisance that places the contact, if there is one."""
+    to_size: Floats
+    """Gives the size of a spectrum's force, relative to the best fit's."""
+
+
+def _placing(fit: Fit) -> Nuisance | None:
+    return next((each for name, each in fit.measurement.nuisances.items() if name in _PLACING), None)
+
+
+def expand(fit: Fit, sharpness: float = 1.0) -> Expansion:
+    """`sharpness` divides the noise's variance."""
+    measurement = fit.measurement
+    spectra, values = measurement.split(fit.point[None])
+    modes = len(measurement.rates)
+    # Fast modes have little effect for their weight.
+    mode_steps = fit.params[0] * (1 + measurement.rates * measurement.material.time_scale)
+    sides = [1 if fit.values[name] + _STEP < each.high else -1 for name, each in measurement.nuisances.items()]
+    steps = _STEP * np.append(mode_steps, sides)
+    moves = np.eye(len(steps) + 1, len(steps), -1) * steps
+    moved = {name: value + moves[:, index, None] for index, (name, value) in enumerate(values.items(), modes)}
+    residuals = np.sqrt(sharpness) * whitened_residuals(measurement, fit.noise, spectra + moves[:, :modes], moved)
+    tangents = (residuals[0] - residuals[1:]) / steps[:, None]
+    curve = spectra[0] @ tangents[:modes]
+    kept = modes + (_placing(fit) is not None)
+    others = tangents[kept:]
+    widths = [_width(name, fit) for name in list(values)[kept - modes :]]
+    # Each of the others is centred on its best value. One at its bound must not seem to gain by passing it.
+    left = np.vstack([tangents[:kept], residuals[0]])
+    sizes = np.linalg.solve(others @ others.T + np.diag(np.power(widths, -2.0)), others @ left.T).T
+    sizes[-1] = 0
+    left = np.hstack([left - sizes @ others, sizes / widths])
+    return Expansion(spectra[0], left[-1], left[:-1], tangents[:modes] @ curve / (curve @ curve))
+
+
+def _width(name: str, fit: Fit) -> float:
+    nuisance = fit.measurement.nuisances[name]
+    if name == "layer":
+        value = fit.values[name]
+        return _TRUSTED_FAINT_LAYER + (_TRUSTED_LAYER * value if value < nuisance.high else 0)
+    return min(nuisance.high - nuisance.low, _WIDEST_NUISANCE)
+
+
+def explore(fits: list[Fit], expansions: list[Expansion], misfit: Misfit) -> tuple[Estimate, Floats]:
+    """One estimate for each of several fits of one material to one curve, and how far each could fall in chi-square.
+
+    Its points are the prior's parameters, and then the nuisance that places the contact, if there is one.
+    """
+    material = fits[0].measurement.material
+    rates = fits[0].measurement.rates
+    placing = _placing(fits[0])
+    k = len(material.prior)
+    kept = len(expansions[0].tangents)
+    # Only the triangle of the tangents and the residuals matters, which is much smaller.
+    triangles = np.array(
+        [np.linalg.qr(np.vstack([each.tangents, each.residuals]).T, "r")[:kept].T for each in expansions]
+    )
+    spectra = np.array([each.spectrum for each in expansions])[:, None]
+    to_size = np.array([each.to_size for each in expansions])[..., None]
+    by_mode = triangles[:, : len(rates)]
+    by_size = spectra @ by_mode
+    at_best = triangles[:, kept:] + by_size
+    starts = material.prior.to_unit(np.array([fit.params for fit in fits]))
+    by_place = triangles[:, len(rates) : kept]
+    if placing is not None:
+        places = (np.array([fit.point[k] for fit in fits]) - placing.low) / (placing.high - placing.low)
+        starts = np.column_stack([starts, places])
+        by_place = by_place * (placing.high - placing.low)
+        at_best = at_best + places[:, None, None] * by_place
+    tangents = np.concatenate([by_mode, by_size, by_place], axis=1)
+
+    def residuals(unit: Floats, rows: Ints) -> Floats:
+        params = material.prior.from_unit(unit[..., :k].reshape(-1, k))
+        weights = material.spectrum(params, rates).reshape(*unit.shape[:2], -1)
+        sizes = np.maximum(weights @ to_size[rows], 1e-300)
+        changes = np.concatenate([weights / sizes, np.log(sizes), unit[..., k:]], axis=2)
+        return np.asarray(at_best[rows] - changes @ tangents[rows])
+
+    def from_unit(unit: Floats) -> Floats:
+        params = material.prior.from_unit(unit[..., :k])
+        if placing is None:
+            return params
+        return np.concatenate([params, placing.low + unit[..., k:] * (placing.high - placing.low)], axis=-1)
+
+    ridge = Ridge(residuals, starts.clip(0, 1), k - 1)
+    gains = np.vecdot(triangles[:, kept], triangles[:, kept]) - ridge.best.residual_ss
+    return ridge_estimate(material, ridge, from_unit, misfit), gains

@@ -1,0 +1,76 @@
+"""What single samples show: their noise, and ringing."""
+
+import numpy as np
+
+from fitgym.common.arrays import Floats, Ints
+
+_MOST_TRIPLES = 1500
+_MEDIAN_OF_NORMAL = 0.6745  # Of its absolute value.
+_OUTLIER = 3.5  # Standard deviations.
+_SHARED_CORRELATION = -0.5
+_ROUGH_NOISE = -0.4  # Neighbouring departures correlate at -2/3 for white noise, and at 1 for a smooth signal.
+_SHALLOWEST_VALLEY = 0.02  # Of the signal's mean size.
+_CLEAR_VALLEY = 9.0  # Standard deviations of the noise.
+
+
+def departures(time: Floats, values: Floats, places: Ints) -> Floats:
+    """How far the samples at `places` lie from the line through their neighbours, scaled to one sample's noise."""
+    later = (time[places] - time[places - 1]) / (time[places + 1] - time[places - 1])
+    line = values[places - 1] + later * (values[places + 1] - values[places - 1])
+    return np.asarray((values[places] - line) / np.sqrt(1 + later**2 + (1 - later) ** 2))
+
+
+def white_noise(time: Floats, values: Floats) -> float:
+    """The standard deviation of single samples, which a smooth signal and a few corners hardly move."""
+    if len(time) < 3:
+        return 0.0
+    sizes = np.abs(departures(time, values, np.arange(1, len(time) - 1, 1 + len(time) // _MOST_TRIPLES)))
+    typical = np.partition(sizes, len(sizes) // 2)[len(sizes) // 2] / _MEDIAN_OF_NORMAL
+    usual = sizes[sizes <= _OUTLIER * typical]
+    return float(np.sqrt(usual @ usual / len(usual)))
+
+
+def shared_compliance(time: Floats, depth: Floats, force: Floats) -> float:
+    """In m/N. A depth that was computed as `height - force / k` holds the force's noise, which then gives 1 / k."""
+    places = np.arange(1, min(len(time) - 1, _MOST_TRIPLES))
+    of_depth = departures(time, depth, places)
+    of_force = departures(time, force, places)
+    usual = np.abs(of_force) <= _OUTLIER * np.median(np.abs(of_force)) / _MEDIAN_OF_NORMAL
+    of_depth = of_depth[usual]
+    of_force = of_force[usual]
+    force_ss = of_force @ of_force
+    is_noise = len(of_force) > 50 and of_force[1:] @ of_force[:-1] < _ROUGH_NOISE * force_ss
+    if is_noise and of_depth @ of_force < _SHARED_CORRELATION * np.sqrt(force_ss * (of_depth @ of_depth)):
+        return float(-(of_depth @ of_force) / force_ss)
+    return 0.0
+
+
+def ringing(values: Floats, noise: float) -> Floats:
+    """The size of start-up oscillations at each sample of a ramp and hold, or 0.
+
+    Neither relaxation nor creep has a valley, so one that is deeper than those of the second half is ringing.
+    """
+    rim = np.minimum(np.maximum.accumulate(values), np.maximum.accumulate(values[::-1])[::-1])
+    valleys = rim - values
+    usual = max(
+        _CLEAR_VALLEY * noise, _SHALLOWEST_VALLEY * np.abs(values).mean(), 2 * valleys[len(values) // 2 :].max()
+    )
+    deep = valleys > usual
+    if np.count_nonzero(deep[1:] & ~deep[:-1]) < 2:
+        return np.zeros(len(values))
+    envelope = np.maximum.accumulate(np.where(valleys > usual / 2, valleys, 0)[::-1])[::-1]
+    return np.asarray(envelope)
+
+
+def block_means(values: Floats, starts: Ints, stop: int) -> Floats:
+    """Along the last axis, from each of `starts` to the next, and from the last to `stop`."""
+    return np.add.reduceat(values[..., :stop], starts, axis=-1) / block_sizes(starts, stop)
+
+
+def block_sizes(starts: Ints, stop: int) -> Ints:
+    return np.concatenate([starts[1:], [stop]]) - starts
+
+
+def even_starts(start: int, stop: int, blocks: int) -> Ints:
+    blocks = min(blocks, stop - start)
+    return start + np.arange(max(blocks, 0)) * (stop - start) // max(blocks, 1)

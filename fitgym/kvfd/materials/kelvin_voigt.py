@@ -1,0 +1,87 @@
+"""The Kelvin-Voigt fractional derivative material, `theta = [E0, alpha, tau]`."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import rgamma
+
+from fitgym.common.arrays import Floats, finite_floats
+from fitgym.common.priors import Prior
+from fitgym.kvfd.materials.base import ALPHA, MODULUS, RATIO, ordered_prior
+from fitgym.kvfd.materials.power_law import PowerLaw
+
+NAMES = ("E0", "alpha", "tau")
+# Most real samples are close to a pure power law, where E0 tends to 0 and tau to infinity. No box in
+# (E0, alpha, tau) holds that limit, so this prior bounds the whole modulus and its viscous share.
+WIDE_PRIOR = Prior(modulus=MODULUS, alpha=ALPHA, ratio=RATIO)
+_POWER_LAW_RATIO = 1e3
+
+
+class KVFD(PowerLaw):
+    """A spring beside a fractional dashpot, under a prior on (E0, alpha, tau) or on (modulus, alpha, ratio).
+
+    An upper bound on `ratio` of at least 1,000 stands for infinity. The spring's share is lowered by about `1 / bound`,
+    so the prior is log-uniform in the ratio until that share is tiny, and then uniform in it down to zero.
+    """
+
+    label = "KVFD"
+    formula = "E(t) = E0 (1 + (t / tau)^-alpha / Gamma(1 - alpha))"
+    parameters = NAMES
+
+    def default_prior(self) -> Prior:
+        return WIDE_PRIOR
+
+    def checked_prior(self, prior: Prior) -> Prior:
+        return kvfd_prior(prior)
+
+    def parts(self, params: Floats) -> tuple[Floats, Floats, Floats]:
+        first, alpha, third = params[..., 0], params[..., 1], params[..., 2]
+        if self.prior.names == NAMES:
+            return first, alpha, first * np.exp(alpha * np.log(third / self.time_scale))
+        bound = self.prior.high[2]
+        opening = (1 + 1e-12) / bound if bound >= _POWER_LAW_RATIO else 0.0  # Rounding must not miss the limit.
+        spring = first / (1 + third)
+        return spring * np.maximum(1 - third * opening, 0), alpha, spring * third * (1 + opening)
+
+    def values(self, params: Floats) -> list[Floats]:
+        if self.prior.names == NAMES:
+            return list(np.unstack(params, axis=-1))
+        spring, alpha, dashpot = self.parts(params)
+        with np.errstate(divide="ignore", over="ignore"):
+            return [spring, alpha, self.time_scale * np.exp(np.log(dashpot / spring) / alpha)]
+
+    def params_of(self, theta: Floats) -> Floats:
+        """The inverse of `values`."""
+        if self.prior.names == NAMES:
+            return theta
+        bound = self.prior.high[2]
+        opening = 1 / bound if bound >= _POWER_LAW_RATIO else 0.0
+        ratio = (theta[..., 2] / self.time_scale) ** theta[..., 1]
+        opened = ratio / (1 + opening * (1 + ratio))
+        return np.stack([theta[..., 0] * (1 + ratio), theta[..., 1], opened], axis=-1)
+
+
+def kvfd_prior(prior: Prior) -> Prior:
+    return ordered_prior(prior, KVFD.label, NAMES, WIDE_PRIOR.names)
+
+
+def checked_theta(name: str, theta: ArrayLike) -> Floats:
+    """`theta` as a contiguous array (..., 3) of physically possible parameters."""
+    array = np.ascontiguousarray(finite_floats(name, theta))
+    if array.shape[-1] != 3:
+        raise ValueError(f"{name} must have shape (..., 3), as [E0, alpha, tau], got {np.shape(theta)}")
+    valid = (array > 0) & (array < (np.inf, 1, np.inf))
+    if not valid.all():
+        index = tuple(np.argwhere(~valid)[0])
+        wanted = "between 0 and 1" if index[-1] == 1 else "positive"
+        raise ValueError(f"{NAMES[index[-1]]} must be {wanted}, got {array[index]:g} in {name}")
+    return array
+
+
+def relaxation_modulus(theta: ArrayLike, time: ArrayLike) -> Floats:
+    """`E(time)` in Pa. `time`, in seconds, broadcasts against the leading axes of `theta` (..., 3)."""
+    checked, times = checked_theta("theta", theta), finite_floats("time", time)
+    if (times <= 0).any():
+        raise ValueError(f"time must be positive, got {times.min():g}")
+    modulus, alpha, tau = np.moveaxis(checked, -1, 0)
+    relaxed: Floats = modulus * (1 + tau**alpha / times**alpha * rgamma(1 - alpha))
+    return relaxed
