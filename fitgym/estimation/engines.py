@@ -100,7 +100,7 @@ def _misfit(optima: Optima, converged: Bools) -> Misfit:
         shape_chi_square=optima.shape_chi_square,
         stands_out=in_excess | (residuals.correlation > _SMOOTHEST_NOISE),
         size=np.sqrt(residuals.residual_ss / optima.total_ss),
-        explained=(optima.total_ss - residuals.residual_ss) / optima.variance,
+        explained=(optima.total_ss / (residuals.residual_ss + 1e-30 * optima.total_ss) - 1) * residuals.samples,
         beyond_constant=(optima.centred_ss - residuals.residual_ss) / optima.variance,
         converged=converged,
     )

@@ -17,6 +17,7 @@ GLOBAL_WEIGHTS = {"dqmp": GLOBAL_WEIGHT, "q-learning": 0.0}
 REFERENCE_VALUES = ("E_ref", "alpha_ref")
 _POSTERIOR_METHODS = ("bayes", "dqmp")
 _POSTERIORS_AT_ONCE = 128  # Their nodes stay in the processor's cache.
+_MOST_ON_A_RIDGE = 3  # Parameters. With more, good fits form a sheet, whose corners the posterior's nodes can miss.
 _ON_BOUND = 1e-9  # In the unit box.
 
 
@@ -34,9 +35,9 @@ class Misfit:
     size: Floats
     """Of that shape, as a share of the curve."""
     explained: Floats
-    """In chi-square: what the fit explains beyond no response at all."""
+    """What the fit explains beyond no response at all, in variances of one sample."""
     beyond_constant: Floats
-    """The same beyond a constant."""
+    """In chi-square: what it explains beyond a constant."""
     converged: Bools
 
 
@@ -101,7 +102,7 @@ def summarise(estimate: Estimate, method: str, t_ref: float, searched: Floats | 
 
     points = np.concatenate([estimate.best[None], estimate.profile.swapaxes(0, 1)])
     values = _from_profile(np.array(quantities(points)), len(quantity_names(material)))
-    best = values[:, 0].copy()
+    profiled = values.copy()
     tau_ratio = np.ones(len(estimate.best))
     if "tau" in material.parameters:
         _, low, high = values[material.parameters.index("tau")]
@@ -112,7 +113,10 @@ def summarise(estimate: Estimate, method: str, t_ref: float, searched: Floats | 
             rows = slice(first, first + _POSTERIORS_AT_ONCE)
             values[..., rows] = _from_posterior(material, quantities, *estimate.posterior(rows))
         # A misfit widens the posterior, but is no noise, and must not let the prior move the estimate.
-        values[:, 0] = np.where(estimate.misfit.stands_out, best, values[:, 0])
+        values[:, 0] = np.where(estimate.misfit.stands_out, profiled[:, 0], values[:, 0])
+        if len(prior) > _MOST_ON_A_RIDGE:
+            values[:, 1] = np.minimum(values[:, 1], profiled[:, 1])
+            values[:, 2] = np.maximum(values[:, 2], profiled[:, 2])
     if searched is not None:
         values[:, 0] = quantities(searched)
     values[:, 1] = values[:, :2].min(axis=1)  # An interval holds its estimate.

@@ -15,7 +15,7 @@ MEASURED_MODEL_ERROR = 0.035
 NOMINAL_MODEL_ERROR = 1e-4
 """Under a history that was not measured, any misfit may mean that the history is wrong. Only rounding is allowed."""
 _TAU_RATIO = 1000.0
-_WEAKEST_RESPONSE = 25.0  # In chi-square.
+_WEAKEST_RESPONSE = 25.0  # Variances of one sample.
 _WORSE_THAN_CONSTANT = -16.0  # In chi-square.
 # Of the ends of E_ref's interval.
 _USELESS_MODULUS_RATIO = 100.0

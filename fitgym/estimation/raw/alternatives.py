@@ -1,4 +1,4 @@
-"""Other geometries that a curve may have been measured in: a thin layer, a bead pressed deep, a later contact."""
+"""What else a curve may have been measured under: a thin layer, a deep bead, a later contact, a pull."""
 
 from dataclasses import fields, replace
 
@@ -14,12 +14,14 @@ DEEP_BEAD = 0.21
 """In radii. From about here Hertz's force is over 2% too high for a bead."""
 REJECTED = 9.0
 """A rise in chi-square that rules an alternative out."""
-_CLEAR_GAIN = 5.4  # In chi-square. Noise alone gives more in 1% of curves, for a parameter that is bounded at zero.
+_CLEAR_GAIN = 4.2  # In chi-square. Noise alone gives more in 2% of curves, for a parameter that is bounded at zero.
 _CLEAR_RATIO = 1.5  # Of two misfits. Smooth residuals are too few independent ones for the test above.
 _WORTH_A_SEARCH = 1.0  # In chi-square.
 _THINNEST_LAYER = 1.2  # The half-space fit's contact width over the thickness. The published series reach about 1.
 _DISTINCT_LAYER = 0.4
 _EARLIER_CONTACT = 0.12  # Of the depth, under that layer.
+_SOFT_CANTILEVER = 0.25  # Its deflection, as a share of the travel.
+_PULL = Nuisance(0.0, 0.5, start=0.04)  # Of the peak force.
 _LATEST_CONTACT = 0.5  # Of a table's depth.
 
 
@@ -93,3 +95,14 @@ def late_contact(fit: Fit) -> Fit | None:
     later = refit(with_offset, fit.measurement.changed(contact=Nuisance(0.0, _LATEST_CONTACT)), _WORTH_A_SEARCH / 4)
     # The table says otherwise, so this takes twice the evidence.
     return settle(later) if _clearly_better(later, with_offset, margin=2.0) else None
+
+
+def hidden_pull(fit: Fit) -> tuple[Fit | None, Fit | None]:
+    """A soft cantilever jumps in at a pull, which then leaves no dip. The fit with one, as clear or as merely likely."""
+    blocks = fit.blocks
+    if "drag" not in fit.values or blocks.pull is not None or blocks.compliance * blocks.peak < _SOFT_CANTILEVER:
+        return None, None
+    pulled = refit(fit, fit.measurement.changed(hidden_pull=_PULL), _WORTH_A_SEARCH / 4)
+    if _clearly_better(pulled, fit):
+        return settle(pulled), None
+    return None, pulled if pulled.chi_square < fit.chi_square - _WORTH_A_SEARCH else None

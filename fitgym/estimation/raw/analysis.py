@@ -28,7 +28,10 @@ _WORST_HOLD = 0.25  # Of the change in the hold that an elastic sample would not
 _LEAST_HOLD_MISFIT = 1e-3  # Of the peak force.
 _FEWEST_HELD = 8  # Blocks.
 _SMOOTH_SHARE = 0.6  # Of the residuals' variance, which neighbours must share for a shape.
-_LEAST_DOUBT = 0.01  # In log E_ref, for the form of the baseline and the block means, which residuals do not show.
+# Half widths that are added to intervals, for what residuals do not show: block means, and the form of the baseline.
+_LEAST_DOUBTS = {"alpha": 0.0035, "alpha_ref": 0.001}
+_LEAST_MODULUS_DOUBT = 0.002  # In its log.
+_LEAST_MODULUS_DOUBT_WITH_BASELINE = 0.01
 _LEAST_BASELINE = 0.12  # Of the approach.
 _OTHER_OPTIMUM = 2.0  # In chi-square.
 _HERTZ_EXCESS = 0.1  # Hertz's force on a bead is too high by this share of the depth in radii.
@@ -74,9 +77,13 @@ def analyse(
     if (later := alternatives.late_contact(fit)) is not None:
         fit = later
         findings |= Finding.LATE_CONTACT
+    pulled, maybe_pulled = alternatives.hidden_pull(fit)
+    if pulled is not None:
+        fit = pulled
+        findings |= Finding.PULL
     layered = alternatives.thin_layer(fit)
     bead = alternatives.deep_bead(layered or fit)
-    others = [other for other in (layered, bead) if other is not None]
+    others = [other for other in (layered, bead, maybe_pulled) if other is not None]
     closest = max([fit, *others], key=lambda each: each.r2)
     elastic = refit(fit, fit.measurement.changed(material=Elastic(material.time_scale)), tolerance=0.1)
     misfit = _misfit(fit, closest, elastic)
@@ -98,11 +105,10 @@ def analyse(
     for index in range(1, len(fits)):
         summary = summary.reaching(summaries.of_curve(index))
     depth = fit.depth.max(keepdims=True)
-    if blocks.contact_time is None:
-        shallow_bead = is_hertzian(probe) and alternatives.as_bead(probe, depth[0]) is None
-        _widen_modulus(summary, _HERTZ_EXCESS * depth[0] / getattr(probe, "radius") if shallow_bead else 0.0)  # noqa: B009
-        if fit.values["contact"] - blocks.height[0] < _LEAST_BASELINE * (1 - blocks.height[0]):
-            findings |= Finding.NO_BASELINE
+    _add_least_doubts(summary, fit)
+    baseline = fit.values.get("contact", 0.0) - blocks.height[0]
+    if blocks.contact_time is None and baseline < _LEAST_BASELINE * (1 - blocks.height[0]):
+        findings |= Finding.NO_BASELINE
     findings |= Finding(int(depth_findings(probe, depth)[0] | determined_findings(summary)[0]))
     if bead is not None:
         findings |= Finding.REACHES_BEAD
@@ -191,7 +197,19 @@ def _smooth_part(fit: Fit, where: Bools) -> float:
     return float(np.sqrt(shared)) if shared > _SMOOTH_SHARE * weights @ residuals**2 / weights.sum() else 0.0
 
 
-def _widen_modulus(summary: Summary, hertz_excess: float) -> None:
-    estimate, low, high = np.log(summary["E_ref"][:, 0])
-    summary["E_ref"][1] = np.exp(estimate - np.hypot(estimate - low, _LEAST_DOUBT))
-    summary["E_ref"][2] = np.exp(estimate + np.hypot(high - estimate, _LEAST_DOUBT) + hertz_excess)
+def _add_least_doubts(summary: Summary, fit: Fit) -> None:
+    signs = np.array([-1, 1])
+    for name, doubt in _LEAST_DOUBTS.items():
+        if name in quantity_names(summary.material):
+            estimate, *ends = summary[name][:, 0]
+            widened = estimate + signs * np.hypot(np.subtract(ends, estimate), doubt)
+            bound = summary.material.prior.bounds.get(name)
+            summary[name][1:, 0] = widened.clip(0, None) if bound is None else widened.clip(bound.low, bound.high)
+    estimate, *ends = np.log(summary["E_ref"][:, 0])
+    doubt = _LEAST_MODULUS_DOUBT_WITH_BASELINE if fit.blocks.contact_time is None else _LEAST_MODULUS_DOUBT
+    summary["E_ref"][1:, 0] = np.exp(estimate + signs * np.hypot(np.subtract(ends, estimate), doubt))
+    probe = fit.measurement.probe
+    if isinstance(probe, kvfd.Sphere) and is_hertzian(probe) and fit.blocks.contact_time is None:
+        depth = fit.depth.max() / probe.radius
+        if depth <= alternatives.DEEP_BEAD:  # Sneddon's law would only raise the modulus a little.
+            summary["E_ref"][2] *= 1 + _HERTZ_EXCESS * depth

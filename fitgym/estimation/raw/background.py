@@ -10,10 +10,10 @@ _TAIL_BLOCKS = 16
 _FEWEST_SAMPLES = 16
 _ROUGHEST_TAIL = 3.0  # Times the scatter of the approach. Anything rougher is adhesion.
 # What is expected before the data speak, as shares of the peak force.
-_LEAST_SLOPE = 0.003
+_LEAST_SLOPES = (0.01, 0.02)  # The tilt over the ramp, and the drift over the test.
 _LARGEST_UNSEEN_SLOPE = 0.08
 _SEEN_DRAG = 0.1
-_UNSEEN_DRAG = 0.005
+_UNSEEN_DRAG = 0.01
 
 
 def baseline_slope(height: Floats, force: Floats) -> tuple[float, float]:
@@ -35,7 +35,7 @@ def background_terms(time: Floats, height: Floats, slope: float, error: float, r
     # The slope may be a tilt or a drift, so either may be that large, as far as it is more than noise.
     seen = np.abs(slope) / np.array([1, ramp])
     certain = max(abs(slope) - 2 * error, 0) / np.array([1, ramp])
-    tilt, drift = np.hypot(_LEAST_SLOPE, np.minimum(seen, np.maximum(certain, _LARGEST_UNSEEN_SLOPE)))
+    tilt, drift = np.hypot(_LEAST_SLOPES, np.minimum(seen, np.maximum(certain, _LARGEST_UNSEEN_SLOPE)))
     if has_tail:  # The retract measures the drift.
         drift = max(drift, _LARGEST_UNSEEN_SLOPE)
     return np.array([np.ones(len(time)), tilt * height, drift * time])

@@ -32,6 +32,7 @@ _LAW_DEPTHS = law_depths(64)
 _LAYERS = np.arange(5.0)
 _TO_QUARTIC = np.linalg.inv(np.vander(_LAYERS, increasing=True))
 _LATEST_CONTACT = 0.9  # Travels after its first estimate.
+_SHORTEST_SNAP = 0.002  # Travels.
 _LEAD_IN = np.arange(8) / 8  # Knots on the way from contact to a table's first sample.
 _SLOWEST_RETREAT = 0.3  # A measured one is never even, and rings would cost ten times as much as Ting's solution.
 _YOUNGEST_RAMP = 0.01  # First intervals.
@@ -144,7 +145,17 @@ class Measurement:
             force = values["drag"] * self.blocks.drag
         if (pull := self.blocks.pull) is not None:
             force = force - values["pull"] * pull.size * pull.acts
+        if "hidden_pull" in values:
+            force = force - values["hidden_pull"] * self.blocks.peak * self._past(values["contact"])
         return force
+
+    def _past(self, contact: Floats) -> Floats:
+        """The share of each block that comes after the height `contact`, until the test ends."""
+        blocks = self.blocks
+        approach = np.maximum.accumulate(blocks.height[: blocks.knots])
+        shares = np.zeros((*contact.shape[:-1], len(blocks.time)))
+        shares[..., : blocks.knots] = np.clip((approach - contact) / (np.gradient(approach) + _SHORTEST_SNAP) + 0.5, 0, 1)
+        return shares
 
     def response(self, spectra: Floats, values: dict[str, Floats], height: Floats) -> tuple[Floats, Floats]:
         """What the instrument would read without its false background (N, blocks), and the depths at the knots."""

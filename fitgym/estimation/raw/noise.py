@@ -13,11 +13,13 @@ from scipy.linalg import cholesky, solve_triangular
 
 from fitgym.common.arrays import Bools, Floats
 from fitgym.estimation.raw.blocks import Blocks
+from fitgym.estimation.raw.signals import departures
 from fitgym.solvers.fitting.residuals import Residuals
 
 QUIETEST = 1e-4
 """Of the peak force: the error of the model's own arithmetic, and of block means."""
 _FIRST_MODEL_ERROR = 0.01  # Of the peak force.
+_UNRESOLVED = 0.3  # Of a bend in the force from one block to the next: what happens within a block is not known.
 _LEFT_OUT = 1e12  # Times the variance.
 _CLEAR_EXCESS = 3.5  # Standard deviations of a mean square.
 _FEWEST_IN_GROUP = 12  # Blocks.
@@ -116,6 +118,8 @@ def weighed(blocks: Blocks, earlier: Noise, forces: Floats, yielding: Floats, se
     """
     shares = blocks.shares * yielding**2
     variance = white_variance(blocks)
+    inner = np.arange(1, blocks.knots - 1)
+    variance[inner] += (_UNRESOLVED * departures(blocks.time, forces, inner)) ** 2
     force = blocks.force
     passed = np.zeros((len(force), 0))
     if sensitivity is not None:
@@ -159,7 +163,7 @@ def _excess(residuals: Floats, variance: Floats, shares: Floats) -> float:
 def _inflation(whitened: Floats, groups: list[Bools]) -> Floats:
     """The factor on each block's variance that leaves a fit as uncertain as its residuals do."""
     inflation = np.ones(len(whitened))
-    for group, parameters in zip(groups, (4, 2), strict=False):
-        fitted = min(parameters, int(group.sum()) - 3)
+    for group, parameters in zip(groups, (7,) if len(groups) == 1 else (4, 2), strict=False):
+        fitted = min(parameters, int(group.sum()) // 3)
         inflation[group] = Residuals.of_one(whitened[group], fitted).variance
     return inflation

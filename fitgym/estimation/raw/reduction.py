@@ -11,7 +11,7 @@ _HOLD_BLOCKS = 48
 _UNLOADING_BLOCKS = 32
 _CYCLE_BLOCKS = 600
 _HOLD_WEIGHT = 76  # In blocks of the ramp.
-_AROUND_CORNERS = np.array([-6, -2, 0, 2, 6])
+_AROUND_CORNERS = np.array([-6, -3, -1, 0, 1, 2, 4, 7])
 _FIRST_HOLD_BLOCK = 0.05  # Of the ramp's time. Blocks grow geometrically from about this lag.
 
 

@@ -17,8 +17,8 @@ from fitgym.solvers.fitting.levenberg_marquardt import Solution, levenberg_marqu
 from fitgym.solvers.fitting.quadrature import CHI_SQUARE_95, lattice
 
 _SLICES = 17
-_NODES = 509
-_GENERATORS = (1, 151, 225, 95, 61)
+_LATTICE = (509, (1, 151, 225, 95, 61))
+_PLANE_LATTICE = (89, (1, 55))  # Fibonacci's, for two parameters.
 _BOX_PRECISION = 12.0  # One over the variance of a flat prior. It stands in where the data say nothing.
 _FIRST_REACH = 4.5  # Standard deviations along the ridge.
 _LOCAL_REACH = 0.2  # A ridge that may reach further than this is sliced from wall to wall.
@@ -117,7 +117,8 @@ class Ridge:
     def posterior(self, rows: slice) -> tuple[Floats, Floats]:
         """The nodes (N, M, k) and weights (N, M) of a quadrature rule."""
         slices = _Slices(*(array[rows] for array in self._slices))
-        on_slices, nodes, log_weights = _bent_lattice(slices, self._axis, lattice(_NODES, _GENERATORS))
+        unit = lattice(*(_PLANE_LATTICE if slices.points.shape[2] == 2 else _LATTICE))
+        on_slices, nodes, log_weights = _bent_lattice(slices, self._axis, unit)
         residuals = self._residuals(on_slices, np.arange(len(self.best.params))[rows])
         log_weights -= np.vecdot(residuals, residuals) / 2
         weights = np.exp(log_weights - np.fmax.reduce(log_weights, axis=1, keepdims=True))
