@@ -1,6 +1,6 @@
-"""Raw curves: accuracy on simulated ones, and speed beside PyFMRheo's Ting fit.
+"""Raw curves: speed beside PyFMRheo's Ting fit, and on large maps.
 
-python benchmarks/raw_fits.py accuracy | scaling | peer PYFMRHEO_MAP
+python benchmarks/raw_fits.py scaling | peer PYFMRHEO_MAP
 """
 
 import sys
@@ -12,48 +12,19 @@ from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
-from fitgym.lab.raw.analysis import analyse
-from fitgym.lab.raw.preparation import prepare
 from report import header, row, seconds
 
 import fitgym
-from fitgym import kvfd
+from fitgym.estimation.raw.rows import CurveOptions, fit_curve
 from fitgym.lab.probe_choice import ProbeChoice
-from fitgym.lab.raw.files import Settings
+from fitgym.lab.raw.files import FileSettings
 from fitgym.lab.raw.spreading import fit_curves
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from raw_curves import PROBE, simulate, write_jpk
 
-SEED, SETTINGS = 270_104, Settings(ProbeChoice("sphere", 5e-6))
-CASES = {
-    "Relaxation": {},
-    "Relaxation, no retract": {"retract": False},
-    "Load-unload": {"kind": "load-unload"},
-    "Relaxation, noise 0.1%": {"noise": 0.001},
-    "Relaxation, noise 5%": {"noise": 0.05},
-    "Relaxation, a baseline of 0.4 depths": {"baseline": 0.4},
-    "Relaxation, least-squares": {"method": "least-squares"},
-    "Relaxation, dqmp": {"method": "dqmp"},
-    "Relaxation, q-learning": {"method": "q-learning"},
-}
-
-
-def accuracy() -> None:
-    header("200 curves", "E_ref within 5%", "Its interval covers", "Median error in alpha", "Its interval covers", "ms")
-    for name, case in CASES.items():
-        rng, method, scores, spent = np.random.default_rng(SEED), case.pop("method", "bayes"), [], []
-        t_ref = 0.2 if "kind" in case else 1.0
-        for _ in range(200):
-            curve, theta, _ = simulate(rng, **case)
-            began = time.perf_counter()
-            fit, true = analyse(prepare(curve, PROBE), PROBE, method, t_ref).row, kvfd.relaxation_modulus(theta, t_ref)
-            spent.append(time.perf_counter() - began)
-            covers = fit["E_ref_low"] < true < fit["E_ref_high"], fit["alpha_low"] < theta[1] < fit["alpha_high"]
-            scores.append([abs(fit["E_ref"] / true - 1) < 0.05, *covers, abs(fit["alpha"] - theta[1])])
-        close, modulus, alpha, _ = np.mean(scores, axis=0)
-        error = np.median(scores, axis=0)[3]
-        row(name, f"{close:.0%}", f"{modulus:.0%}", f"{error:.3f}", f"{alpha:.0%}", f"{1e3 * np.median(spent):.0f}")
+SEED = 270_104
+SETTINGS = FileSettings(ProbeChoice("sphere", 5e-6))
 
 
 def scaling() -> None:
@@ -95,7 +66,7 @@ def peer(path: str) -> None:
     for curve in loaded:
         curve.preprocess_force_curve(meta["defl_sens_nmbyV"] / 1e9, meta["height_channel_key"])
         curve.shift_height()
-    header("Fit", "Median ms a curve")
+    header("Fit", "Median ms a curve", "Mean")
     for model in ("numerical", "analytical"):
         times, fits = [], []
         for curve in map(deepcopy, loaded):
@@ -105,13 +76,18 @@ def peer(path: str) -> None:
             except (ValueError, IndexError):
                 continue
             times.append(time.perf_counter() - began)
-        row(f"PyFMRheo, {model} ({len(fits)} curves fitted)", f"{1e3 * np.median(times):.0f}")
-    fitting = [seconds(lambda curve=curve: analyse(prepare(curve, PROBE), PROBE)) for curve in ours]
-    reading = [seconds(lambda index=index: ours[index]) for index in range(len(ours))]
-    row("fitgym, with intervals and two other models", f"{1e3 * np.median(fitting):.1f}")
-    row("fitgym, reading", f"{1e3 * np.median(reading):.1f}")
+        row(f"PyFMRheo, {model} ({len(fits)} curves fitted)", *milliseconds(times))
+    curves = list(ours)
+    for model in ("kvfd", "power-law"):
+        times = [seconds(lambda c=curve, m=model: fit_curve(c, PROBE, CurveOptions(m))) for curve in curves]
+        row(f"fitgym, {model}", *milliseconds(times))
+    row("fitgym, reading", *milliseconds([seconds(lambda index=index: ours[index]) for index in range(len(ours))]))
+
+
+def milliseconds(times: list[float]) -> list[str]:
+    return [f"{1e3 * average(times):.1f}" for average in (np.median, np.mean)]
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    {"accuracy": accuracy, "scaling": scaling, "peer": peer}[sys.argv[1]](*sys.argv[2:])
+    {"scaling": scaling, "peer": peer}[sys.argv[1]](*sys.argv[2:])

@@ -127,7 +127,9 @@ def test_a_stack_gives_tiffs_a_table_an_overlay_and_a_comparison(command):
     Image.fromarray(INCLUSION.astype(np.uint8) + 1).save("regions.png")
     extras = ["--pool", "2", "--pixel-size", "0.2mm", "--background", "regions.png", "--regions", "regions.png"]
     assert command("fit", "a.npy", *OPTIONS, *FRAMES, *extras)[0] == 0
-    assert {path.name for path in Path("out").iterdir()} == {name for name in imaging.FILES if not name.startswith(("E1", "suggested"))}
+    assert {path.name for path in Path("out").iterdir()} == {
+        name for name in imaging.FILES if not name.startswith(("E1", "suggested"))
+    }
     with tifffile.TiffFile("out/alpha.tif") as file:
         alpha = file.asarray()
         assert (file.is_imagej, alpha.dtype, file.pages[0].resolution[0]) == (True, np.float32, pytest.approx(1 / 200))

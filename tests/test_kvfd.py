@@ -7,6 +7,7 @@ import oracles
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import integrate
 
 from fitgym import kvfd
 
@@ -183,3 +184,53 @@ def test_unloading_on_a_noisy_depth_is_continuous_in_the_parameters():
     theta = np.column_stack([np.ones(2000), np.linspace(0.5, 0.8, 2000), np.full(2000, 5)])
     curves = kvfd.Measured(SPHERE, times, depth).response(theta)
     assert (np.abs(np.diff(curves, 2, axis=0)) / curves.max(axis=1)[1:-1, None]).max() < 1e-4
+
+
+def test_a_bead_follows_sneddon_and_begins_as_hertz():
+    radius = 5e-6
+    contact = radius * np.array([0.001, 0.02, 0.5, 0.9, 0.9999])
+    log = np.log((radius + contact) / (radius - contact))
+    exact = 4 / 3 * ((radius**2 + contact**2) / 2 * log - contact * radius)
+    assert kvfd.Bead(radius).force(contact / 2 * log) == pytest.approx(exact, rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize("kind", [kvfd.Cone, kvfd.Pyramid, kvfd.ThreeSidedPyramid])
+def test_a_rounded_apex_goes_from_the_sphere_to_the_sharp_tip(kind):
+    rounded, depth = kind(0.4, apex_radius=2e-7), np.array([1e-9, 1e-2])
+    assert rounded.force(depth) == pytest.approx([kvfd.Sphere(2e-7).force(1e-9), kind(0.4).force(1e-2)], 1e-4, 0)
+
+
+def test_a_rounded_cone_matches_quadrature_of_its_profile():
+    radius, angle, contact = 2e-7, 0.4, 6e-7
+    rim = radius * math.cos(angle)
+
+    def gap(x):  # The Abel transform of the profile, as in the method of dimensionality reduction.
+        inside = integrate.quad(lambda u: x * math.sin(u) / radius, 0, math.asin(min(rim / x, 1)))[0]
+        return x * (inside + math.acos(min(rim / x, 1)) / math.tan(angle))
+
+    exact = 8 / 3 * integrate.quad(lambda x: gap(contact) - gap(x), 1e-15, contact, points=[rim], epsabs=0)[0]
+    assert kvfd.Cone(angle, apex_radius=radius).force(np.array(gap(contact))) == pytest.approx(exact, 1e-6, 0)
+
+
+@pytest.mark.parametrize(
+    ("build", "factor"),
+    [
+        (lambda **layer: kvfd.Sphere(1e-6, **layer), 1 + 1.133 / 2 + 1.497 / 4 + 1.469 / 8 + 0.755 / 16),
+        (lambda **layer: kvfd.Pyramid(math.pi / 4, **layer), 1 + 0.721 / 2 + 0.650 / 4 + 0.491 / 8 + 0.225 / 16),
+        (lambda **layer: kvfd.FlatPunch(1e-6, **layer), 1 + 1.133 / 2 + 1.283 / 4 + 0.598 / 8 - 0.291 / 16),
+    ],
+)
+def test_a_layer_stiffens_by_the_published_series(build, factor):
+    elastic, layered = [1.0, 0.9, 1e-14], build(thickness=2e-6)
+    force = kvfd.Relaxation(layered, 1e-6, 1, TIMES).response(elastic)[-1]
+    assert force == pytest.approx(factor * build().force(np.array(1e-6)), 1e-4, 0)
+    assert kvfd.Creep(layered, force, 1, TIMES).response(elastic)[-1] == pytest.approx(1e-6, 1e-6, 0)
+
+
+def test_any_exponent_is_taken_as_it_is():
+    class Blunt(kvfd.Cone):
+        exponent = 1.8
+
+    curve = kvfd.Relaxation(Blunt(0.4), 1e-6, 1, TIMES).response([1e3, 0.4, 2])
+    exact = [oracles.bonded_force([1e3, 0.4, 2], Blunt(0.4), [0, 1, 2], [0, 1e-6, 1e-6], t) for t in TIMES[::24]]
+    assert curve[::24] == pytest.approx(exact, abs=1e-7 * curve.max())

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fitgym.common.arrays import Floats, check_between, finite_floats
+from fitgym.common.jit import exact_kernel
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ class Prior:
         self._logarithmic = [i for i, b in enumerate(self.bounds.values()) if isinstance(b, LogUniform)]
         self._origin = self._flattened(self.low)
         self._width = self._flattened(self.high) - self._origin
+        is_log = np.isin(np.arange(len(self.low)), self._logarithmic)
+        self._mapping = np.array([self._origin, self._width, is_log, self.low, self.high])
 
     def __len__(self) -> int:
         return len(self.names)
@@ -77,11 +80,8 @@ class Prior:
         return (self._flattened(params) - self._origin) / self._width
 
     def from_unit(self, unit: Floats) -> Floats:
-        params = unit * self._width
-        params += self._origin
-        for index in self._logarithmic:
-            np.exp(params[..., index], out=params[..., index])
-        return np.minimum(np.maximum(params, self.low, out=params), self.high, out=params)
+        rows = np.ascontiguousarray(unit, dtype=np.float64).reshape(-1, len(self))
+        return _from_unit(rows, self._mapping).reshape(np.shape(unit))
 
     def clip(self, params: Floats) -> Floats:
         return np.minimum(np.maximum(params, self.low), self.high)
@@ -112,6 +112,19 @@ class Prior:
     def from_spec(cls, spec: list[Any]) -> "Prior":
         kinds: dict[str, type[Uniform | LogUniform]] = {"Uniform": Uniform, "LogUniform": LogUniform}
         return cls(**{name: kinds[kind](low, high) for name, kind, low, high in spec})
+
+
+@exact_kernel
+def _from_unit(unit: Floats, mapping: Floats) -> Floats:
+    params = np.empty_like(unit)
+    for j in range(unit.shape[1]):
+        origin, width, is_log, low, high = mapping[0, j], mapping[1, j], mapping[2, j], mapping[3, j], mapping[4, j]
+        for n in range(len(unit)):
+            value = origin + unit[n, j] * width
+            if is_log:
+                value = math.exp(value)
+            params[n, j] = low if value < low else high if value > high else value
+    return params
 
 
 def _as_distribution(name: str, bound: Bounds) -> Uniform | LogUniform:

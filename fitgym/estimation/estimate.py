@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -76,6 +77,13 @@ class Summary:
         arrays = self.values, self.ridge_open, self.tau_ratio, self.at_bound
         return Summary(self.material, *(array[..., index : index + 1] for array in arrays))
 
+    def moved_to(self, points: Floats, t_ref: float) -> "Summary":
+        """With the estimates at `points` (N, k), such as those that an agent found."""
+        values = self.values.copy()
+        values[:, 0] = _quantities(self.material, t_ref, points)
+        _hold_estimates(self.material, values)
+        return replace(self, values=values)
+
     def reaching(self, other: "Summary", where: Bools | bool = True) -> "Summary":
         """With intervals that also hold those of `other`, for some of the curves."""
         values = self.values.copy()
@@ -90,16 +98,26 @@ def quantity_names(material: Material | type[Material]) -> tuple[str, ...]:
     return (*material.parameters, *REFERENCE_VALUES)
 
 
-def summarise(estimate: Estimate, method: str, t_ref: float, searched: Floats | None = None) -> Summary:
-    """The estimates and 95% intervals by `method`. `searched` holds the points that an agent found, if one searched."""
+def _quantities(material: Material, t_ref: float, points: Floats) -> list[Floats]:
+    params = points[..., : len(material.prior)]
+    others = np.unstack(points[..., len(material.prior) :], axis=-1)
+    return [*material.values(params), *material.reference_values(params, t_ref), *others]
+
+
+def _hold_estimates(material: Material, values: Floats) -> None:
+    """An interval holds its estimate, and stays inside the prior."""
+    values[:, 1] = values[:, :2].min(axis=1)
+    values[:, 2] = values[:, ::2].max(axis=1)
+    for index, name in enumerate(material.parameters):
+        if (bound := material.prior.bounds.get(name)) is not None:
+            values[index] = values[index].clip(bound.low, bound.high)
+
+
+def summarise(estimate: Estimate, method: str, t_ref: float) -> Summary:
+    """The estimates and 95% intervals by `method`."""
     material = estimate.material
     prior = material.prior
-
-    def quantities(points: Floats) -> list[Floats]:
-        params = points[..., : len(prior)]
-        others = np.unstack(points[..., len(prior) :], axis=-1)
-        return [*material.values(params), *material.reference_values(params, t_ref), *others]
-
+    quantities = partial(_quantities, material, t_ref)
     points = np.concatenate([estimate.best[None], estimate.profile.swapaxes(0, 1)])
     values = _from_profile(np.array(quantities(points)), len(quantity_names(material)))
     profiled = values.copy()
@@ -117,13 +135,7 @@ def summarise(estimate: Estimate, method: str, t_ref: float, searched: Floats | 
         if len(prior) > _MOST_ON_A_RIDGE:
             values[:, 1] = np.minimum(values[:, 1], profiled[:, 1])
             values[:, 2] = np.maximum(values[:, 2], profiled[:, 2])
-    if searched is not None:
-        values[:, 0] = quantities(searched)
-    values[:, 1] = values[:, :2].min(axis=1)  # An interval holds its estimate.
-    values[:, 2] = values[:, ::2].max(axis=1)
-    for index, name in enumerate(material.parameters):
-        if name in prior.bounds:
-            values[index] = values[index].clip(prior.bounds[name].low, prior.bounds[name].high)
+    _hold_estimates(material, values)
     unit = prior.to_unit(points[:3, :, : len(prior)])
     on_bound = np.abs(unit - 0.5) > 0.5 - _ON_BOUND
     ridge_open = np.array([unit[1, :, -1] < _ON_BOUND, unit[2, :, -1] > 1 - _ON_BOUND]) & ("tau" in material.parameters)

@@ -117,14 +117,13 @@ class Estimator:
     def _fit(self, curves: Floats, extra_variance: Floats) -> Floats:
         estimate = self.engine(self.engine.family.without_baseline(curves), extra_variance)
         misfit = estimate.misfit
-        searched = None
+        summary = summarise(estimate, self.method, self.t_ref)
         if self.agent is not None:
             assert isinstance(self.material, KVFD)
             found = self.agent.fit(curves)
-            searched = self.material.params_of(found.theta)
+            summary = summary.moved_to(self.material.params_of(found.theta), self.t_ref)
             r2 = 1 - squared_norm(curves - self.test.solver(found.theta)) / (curves.var(axis=1) * curves.shape[1])
             misfit = replace(misfit, r2=r2, converged=found.converged)
-        summary = summarise(estimate, self.method, self.t_ref, searched)
         flags = fit_findings(summary, misfit, NOMINAL_MODEL_ERROR)
         creeps = isinstance(self.test, kvfd.Creep)
         depth = curves[:, -1] if creeps else np.full(len(curves), np.abs(self.test.drive).max())
@@ -137,7 +136,9 @@ class Estimator:
             fits = allowed & (fit_findings(exact_summary, exact.misfit, NOMINAL_MODEL_ERROR) & Finding.WRONG_SHAPE == 0)
             flags[fits] &= ~int(Finding.WRONG_SHAPE)
             flags[allowed] |= Finding.REACHES_BEAD
-            misfit = replace(misfit, shape_chi_square=np.minimum(exact.misfit.shape_chi_square, misfit.shape_chi_square))
+            misfit = replace(
+                misfit, shape_chi_square=np.minimum(exact.misfit.shape_chi_square, misfit.shape_chi_square)
+            )
         flags |= depth_findings(self.test.probe, depth) | determined_findings(summary)
         rows = packed(summary, self.t_ref, misfit.r2, np.nan, flags)
         if not (self.test.probe.bonded or (creeps and self.baseline)):

@@ -69,7 +69,7 @@ class DepthControl:
         forces: Floats = terms @ self._series
         if self._released_rows.size == 0:
             return forces
-        return self._with_release(forces, self._spectra(theta[:, 0].copy(), theta[:, 1].copy(), terms[:, 1].copy()))
+        return self._with_release(forces, self._spectra(theta[:, 0], theta[:, 1], terms[:, 1]))
 
     @cached_property
     def _series(self) -> Floats:
@@ -81,7 +81,7 @@ class DepthControl:
         return np.vstack([self._mode_forces[0], dashpot])
 
     def _spectra(self, spring: Floats, alpha: Floats, dashpot: Floats) -> Floats:
-        return power_law_spectrum(spring, alpha, dashpot, self._rates * self._duration)
+        return power_law_spectrum(np.array([spring, alpha, dashpot]), self._rates, self._duration)
 
     def _with_release(self, forces: Floats, spectra: Floats) -> Floats:
         if self._released_rows.size:

@@ -17,7 +17,7 @@ from fitgym.common.jit import inlined_kernel, kernel
 _GAUSS_RULE = np.column_stack(np.polynomial.legendre.leggauss(24)) / 2 + [0.5, 0]
 _FORGOTTEN = 30.0  # A mode remembers nothing older than this many of its time constants.
 _TINY = 1e-150  # Keeps products of decays out of the slow subnormal range.
-_SOLVED_DEPTH = 2e-5  # After a Newton step this short, about its square is left.
+_SOLVED_DEPTH = 1e-6  # After a Newton step this short, about its square is left.
 _RINGS = 32
 
 
@@ -104,16 +104,24 @@ class Contact(NamedTuple):
 
 @kernel
 def _press(
-    weights: Floats, law: Floats, path: Floats, compliance: float, steps: Steps, turn: int, out: Contact, states: Floats
+    weights: Floats,
+    law: Floats,
+    path: Floats,
+    guesses: Floats,
+    compliance: float,
+    steps: Steps,
+    turn: int,
+    out: Contact,
+    states: Floats,
 ) -> int:
     """A contact that grows or is bonded, with the load as a parabola between knots. It fills the load's `states`.
 
-    Returns the last knot before the depth falls, if that is from `turn` on.
+    Newton's method finds each depth from its guess. Returns the last knot before the depth falls, if that is from `turn` on.
     """
     out.depth[0] = min(path[0], 0.0)
     touched = len(law) == 0
     start = _load(law, out.depth[0])[0]
-    surprise = 0.0  # What the tangent missed on the last step, which it will miss again.
+    yielding = 1.0
     for mode in range(len(weights)):
         states[0, mode] = 0.0
     for i in range(1, len(path)):
@@ -129,9 +137,7 @@ def _press(
             straight += weights[mode] * steps.straight[i - 1, mode]
             bent += weights[mode] * steps.bent[i - 1, mode]
         before = out.depth[i - 1]
-        yielding = 1 / (1 + compliance * straight * out.stiffness[i - 1])
-        tangent = before + (path[i] - compliance * remembered - before) * yielding
-        depth = path[i] if compliance == 0 else tangent + surprise
+        depth = guesses[i] if compliance == 0 or guesses[i] != path[i] else before + (path[i] - path[i - 1]) * yielding
         end = slope = bend = 0.0
         for _ in range(40):
             end, slope = _load(law, depth)
@@ -145,7 +151,7 @@ def _press(
                 end += slope * change
                 bend += bend_slope * change
                 break
-        surprise = depth - tangent
+        yielding = 1 / (1 + compliance * straight * slope)
         if i > turn and depth < before:
             return i - 1
         out.force[i] = remembered + straight * (end - start) + bent * bend
@@ -275,7 +281,9 @@ def contact_forces(spectra: Floats, laws: Floats, paths: Floats, compliance: flo
     for row in range(len(paths)):
         out = Contact(result.force[row], result.depth[row], result.stiffness[row])
         law = laws[row % len(laws)]
-        deepest = _press(spectra[row], law, paths[row], compliance, steps, turn, out, load_states)
+        # Rows are mostly neighbours for finite differences, so the first is an excellent guess for the others.
+        guesses = result.depth[0] if row and compliance > 0 else paths[row]
+        deepest = _press(spectra[row], law, paths[row], guesses, compliance, steps, turn, out, load_states)
         if deepest + 1 < paths.shape[1]:
             _release(spectra[row], law, paths[row], compliance, steps, deepest, out, load_states, depth_states)
     return result

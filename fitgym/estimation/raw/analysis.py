@@ -11,7 +11,7 @@ from fitgym.estimation.estimate import GLOBAL_WEIGHTS, Estimate, Misfit, Summary
 from fitgym.estimation.raw import alternatives
 from fitgym.estimation.raw.blocks import Blocks
 from fitgym.estimation.raw.joint import Fit, best_fit, descend, refit
-from fitgym.estimation.raw.linearised import Expansion, expand, explore
+from fitgym.estimation.raw.linearised import explore
 from fitgym.estimation.raw.measurement import Measurement, Nuisance
 from fitgym.estimation.status import (
     MEASURED_MODEL_ERROR,
@@ -33,6 +33,7 @@ _LEAST_DOUBTS = {"alpha": 0.0035, "alpha_ref": 0.001}
 _LEAST_MODULUS_DOUBT = 0.002  # In its log.
 _LEAST_MODULUS_DOUBT_WITH_BASELINE = 0.01
 _LEAST_BASELINE = 0.12  # Of the approach.
+_NORMAL_95 = 1.96
 _OTHER_OPTIMUM = 2.0  # In chi-square.
 _HERTZ_EXCESS = 0.1  # Hertz's force on a bead is too high by this share of the depth in radii.
 
@@ -72,11 +73,7 @@ def analyse(
     allowed_error: float = MEASURED_MODEL_ERROR,
 ) -> Analysis:
     """Raises ValueError with the cause if the curve cannot be fitted."""
-    findings = blocks.notes
-    fit = best_fit(_measurement(blocks, probe, material))
-    if (later := alternatives.late_contact(fit)) is not None:
-        fit = later
-        findings |= Finding.LATE_CONTACT
+    fit, findings = _best_account(blocks, probe, material)
     pulled, maybe_pulled = alternatives.hidden_pull(fit)
     if pulled is not None:
         fit = pulled
@@ -84,39 +81,51 @@ def analyse(
     layered = alternatives.thin_layer(fit)
     bead = alternatives.deep_bead(layered or fit)
     others = [other for other in (layered, bead, maybe_pulled) if other is not None]
-    closest = max([fit, *others], key=lambda each: each.r2)
-    elastic = refit(fit, fit.measurement.changed(material=Elastic(material.time_scale)), tolerance=0.1)
-    misfit = _misfit(fit, closest, elastic)
-    fits, expansion, estimate = _explored([fit, *others], _sharpness(fit, layered), misfit)
-    fit = fits[0]
-    searched = None
-    if method in GLOBAL_WEIGHTS:
-        from fitgym.estimation.raw.search import search  # Importing it loads torch.
+    elastic = refit(fit, fit.measurement.changed(material=Elastic(material.time_scale)))
+    misfit = _misfit(fit, max([fit, *others], key=lambda each: each.r2), elastic)
 
-        searched = estimate.best.copy()
-        searched[0], converged = search(fit, expansion, GLOBAL_WEIGHTS[method])
-        findings |= Finding(0) if converged else Finding.UNCONVERGED
-    summaries = summarise(estimate, method, t_ref, searched)
+    # A half-space that the curve rules out still gives the estimate, but the intervals are the layer's.
+    ruled_out = layered is not None and fit.noise.misfits
+    fits, estimate = _explored(others if ruled_out else [fit, *others], misfit)
+    summaries = summarise(estimate, method, t_ref)
     summary = summaries.of_curve(0)
     if summary.at_bound[0, 0] and material.prior == material.default_prior():
         raise ValueError(f"the modulus would be {fit.params[0]:.2g} Pa; check the probe, units and calibration")
-    judged = replace(misfit, stands_out=np.array([closest.noise.misfits]))
-    findings |= Finding(int(fit_findings(summary, judged, allowed_error)[0]))
+    findings |= Finding(int(fit_findings(summary, misfit, allowed_error)[0]))
     for index in range(1, len(fits)):
         summary = summary.reaching(summaries.of_curve(index))
-    depth = fit.depth.max(keepdims=True)
+    if ruled_out:
+        point = np.append(fit.params, fit.point[len(material.prior) : estimate.best.shape[1]])
+        summary = summary.moved_to(point[None], t_ref)
+        summary["E_ref"][2] *= np.exp(_NORMAL_95 * _modulus_error(fit))
+    else:
+        fit = fits[0]
+    if method in GLOBAL_WEIGHTS:
+        from fitgym.estimation.raw.search import search  # Importing it loads torch.
+
+        point, converged = search(fit, GLOBAL_WEIGHTS[method])
+        summary = summary.moved_to(point[None], t_ref)
+        if not converged:
+            findings |= Finding.UNCONVERGED
     _add_least_doubts(summary, fit)
-    baseline = fit.values.get("contact", 0.0) - blocks.height[0]
-    if blocks.contact_time is None and baseline < _LEAST_BASELINE * (1 - blocks.height[0]):
-        findings |= Finding.NO_BASELINE
-    findings |= Finding(int(depth_findings(probe, depth)[0] | determined_findings(summary)[0]))
+
+    findings |= Finding(int(depth_findings(probe, fit.depth.max(keepdims=True))[0] | determined_findings(summary)[0]))
     if bead is not None:
         findings |= Finding.REACHES_BEAD
-    if layered is None:
-        return Analysis(fit, elastic, summary, misfit, t_ref, findings, np.nan)
-    return Analysis(
-        fit, elastic, summary, misfit, t_ref, findings | Finding.THIN_LAYER, alternatives.thickness_of(layered)
-    )
+    if layered is not None:
+        findings |= Finding.THIN_LAYER
+    thickness = np.nan if layered is None else alternatives.thickness_of(layered)
+    return Analysis(fit, elastic, summary, misfit, t_ref, findings, thickness)
+
+
+def _best_account(blocks: Blocks, probe: kvfd.Probe, material: Material) -> tuple[Fit, Finding]:
+    """The best fit, with what it shows of the contact."""
+    fit = best_fit(_measurement(blocks, probe, material))
+    if blocks.contact_time is not None:
+        later = alternatives.late_contact(fit)
+        return (fit, blocks.notes) if later is None else (later, blocks.notes | Finding.LATE_CONTACT)
+    lacks_baseline = fit.values["contact"] - blocks.height[0] < _LEAST_BASELINE * (1 - blocks.height[0])
+    return fit, blocks.notes | Finding.NO_BASELINE if lacks_baseline else blocks.notes
 
 
 def _measurement(blocks: Blocks, probe: kvfd.Probe, material: Material) -> Measurement:
@@ -134,31 +143,27 @@ def _measurement(blocks: Blocks, probe: kvfd.Probe, material: Material) -> Measu
     return measurement.changed(contact=Nuisance(contact.low, contact.high, whole.point[index], np.sqrt(variance)))
 
 
-def _sharpness(fit: Fit, layered: Fit | None) -> float:
-    """What a layer explains is no noise, and its effect is in the layer's own intervals."""
-    if layered is None or not fit.noise.misfits:
-        return 1.0
-    tested = fit.blocks.tested
-    return max(float(np.exp(np.log(fit.noise.variance[tested] / layered.noise.variance[tested]).mean())), 1.0)
+def _modulus_error(fit: Fit) -> float:
+    """The standard error of its log, for the shape that was found."""
+    factor = np.delete(fit.factor, np.s_[1 : len(fit.params)], axis=1)
+    prior = fit.measurement.material.prior
+    shift = np.sqrt(np.linalg.inv(factor.T @ factor + np.eye(factor.shape[1]))[0, 0])
+    start = prior.to_unit(fit.params)
+    return float(np.log(prior.from_unit(start + shift * np.eye(len(prior))[0])[0] / fit.params[0]))
 
 
-def _explored(fits: list[Fit], sharpness: float, misfit: Misfit) -> tuple[list[Fit], Expansion, Estimate]:
-    """Along the ridge through each fit, which may prove to hold a better optimum. `sharpness` is for the first."""
-    sharpnesses = [sharpness] + [1.0] * (len(fits) - 1)
-    expansions = list(map(expand, fits, sharpnesses))
-    estimate, gains = explore(fits, expansions, misfit)
-    wrong = np.flatnonzero(gains / sharpnesses > _OTHER_OPTIMUM)
-    for index in wrong:
-        fit = fits[index]
+def _explored(fits: list[Fit], misfit: Misfit) -> tuple[list[Fit], Estimate]:
+    """Along the ridge through each fit, which may prove to hold a better optimum."""
+    estimate, gains = explore(fits, misfit)
+    if gains.max() <= _OTHER_OPTIMUM:
+        return fits, estimate
+    moved = []
+    for fit, best in zip(fits, estimate.best, strict=True):
         material = fit.measurement.material
-        start = fit.point.copy()
-        start[: estimate.best.shape[1]] = estimate.best[index]
-        start[: len(material.prior)] = material.to_search(estimate.best[index, : len(material.prior)])
-        fits[index] = descend(fit.measurement, fit.noise, np.array([start, fit.point]))
-        expansions[index] = expand(fits[index], sharpnesses[index])
-    if wrong.size:
-        estimate, _ = explore(fits, expansions, misfit)
-    return fits, expansions[0], estimate
+        k = len(material.prior)
+        start = np.concatenate([material.to_search(best[:k]), best[k:], fit.point[len(best) :]])
+        moved.append(descend(fit.measurement, fit.noise, np.array([start, fit.point])))
+    return moved, explore(moved, misfit)[0]
 
 
 def _misfit(fit: Fit, closest: Fit, elastic: Fit) -> Misfit:
@@ -178,7 +183,7 @@ def _misfit(fit: Fit, closest: Fit, elastic: Fit) -> Misfit:
         "r2": fit.r2,
         "chi_square": fit.chi_square,
         "shape_chi_square": np.nan,
-        "stands_out": fit.noise.misfits,
+        "stands_out": closest.noise.misfits,
         "size": size,
         "explained": explained,
         "beyond_constant": np.inf,  # Under a constant load, a constant is the right force.

@@ -8,6 +8,7 @@ from fitgym.estimation.raw.signals import block_means, even_starts
 
 _TAIL_BLOCKS = 16
 _FEWEST_SAMPLES = 16
+_SPEED_WINDOW = 0.2  # Of the ramp's time, to each side.
 _ROUGHEST_TAIL = 3.0  # Times the scatter of the approach. Anything rougher is adhesion.
 # What is expected before the data speak, as shares of the peak force.
 _LEAST_SLOPES = (0.01, 0.02)  # The tilt over the ramp, and the drift over the test.
@@ -41,20 +42,20 @@ def background_terms(time: Floats, height: Floats, slope: float, error: float, r
     return np.array([np.ones(len(time)), tilt * height, drift * time])
 
 
-def drag_term(time: Floats, height: Floats, breaks: list[int]) -> Floats:
-    """At the share of the peak force that is to be expected. `breaks` are the blocks at which the ramp and test end."""
-    speed = np.concatenate([_speeds(*piece) for piece in np.split(np.array([time, height]), breaks, axis=1)])
-    fastest = np.sort(np.abs(speed))[-len(speed) // 5] + 1e-300
+def drag_term(time: Floats, height: Floats, breaks: list[int], ramp: float) -> Floats:
+    """At the share of the peak force that is to be expected.
+
+    `breaks` are the blocks at which the ramp and the test end. The height rises by 1 in `ramp` seconds.
+    """
+    speed = np.zeros(len(time))
+    for piece in map(slice, [0, *breaks], [*breaks, len(time)]):
+        times = time[piece]
+        if len(times) > 1:  # Over some time, so that noise in the height hardly shows, but never across a corner.
+            ends = np.clip(times + _SPEED_WINDOW * ramp * np.array([[-1], [1]]), times[0], times[-1])
+            behind, ahead = np.interp(ends, times, height[piece])
+            speed[piece] = (ahead - behind) / (ends[1] - ends[0])
     size = _SEEN_DRAG if breaks[-1] < len(time) else _UNSEEN_DRAG
-    return np.asarray(size * np.clip(speed / fastest, -2, 2))
-
-
-def _speeds(time: Floats, height: Floats) -> Floats:
-    """Over several blocks, so that noise in the height hardly shows."""
-    behind = np.maximum(np.arange(len(time)) - 4, 0)
-    ahead = np.minimum(np.arange(len(time)) + 4, len(time) - 1)
-    short = np.diff(time).mean() if len(time) > 1 else 1.0
-    return (height[ahead] - height[behind]) / np.maximum(time[ahead] - time[behind], short)
+    return np.asarray(size * speed * ramp)
 
 
 def _scatter(time: Floats, force: Floats) -> float:

@@ -8,8 +8,8 @@ from scipy.ndimage import uniform_filter1d
 from fitgym.common.arrays import Floats
 from fitgym.estimation.raw.signals import block_means, block_sizes, even_starts
 
-_CANDIDATES = 48
-_BINS = 160
+_CANDIDATES = 40
+_BINS = 100
 _LEAST_RISE = 5.0  # Of the noise in one sample.
 _STEEPEST_TILT = 0.15  # Of the mean slope in contact.
 _SHORTEST_TILTED_BASELINE = 0.2  # Of the travel. A shorter one cannot tell a tilt from the start of the rise.
@@ -73,7 +73,8 @@ def find_contact(
 
 
 def _binned(reached: Floats, force: Floats, start: float) -> tuple[Floats, Floats]:
-    starts = np.unique(np.searchsorted(reached, np.linspace(start, reached[-1], _BINS, endpoint=False)))
+    starts = np.searchsorted(reached, start + (reached[-1] - start) / _BINS * np.arange(_BINS))
+    starts = starts[np.append(True, starts[1:] > starts[:-1])]
     return block_means(reached, starts, len(reached)), block_means(force, starts, len(reached))
 
 

@@ -9,7 +9,7 @@ from fitgym.common.arrays import Floats
 from fitgym.estimation.raw.blocks import Blocks, UnrecordedRamp, block_variances
 from fitgym.estimation.raw.curve import Curve
 from fitgym.estimation.raw.phases import find_phases
-from fitgym.estimation.raw.reduction import block_shares, starts_in_test
+from fitgym.estimation.raw.reduction import divide_test
 from fitgym.estimation.raw.signals import block_means, block_sizes, departures, even_starts, white_noise
 from fitgym.estimation.status import Finding
 from fitgym.kvfd.protocols import MAX_SAMPLES
@@ -20,7 +20,7 @@ _MOSTLY_LOADED = 0.5
 _STEADY = 0.01
 _EXACT = 2e-5  # Six printed digits of the time and the depth round to about this.
 _CLOCK_SLACK = 3.0  # A clock began at contact if it shows at most this many times what the ramp's speed would take.
-_CLEAR_RISE = 8.0  # Standard deviations of the noise.
+_NOISE_RANGE = 8.0  # Standard deviations.
 _REST_BLOCKS = 10
 _FEWEST_AT_REST = 3  # Samples before contact that show an offset.
 _MOST_CORNERS = 12  # Samples at which an exact history may bend.
@@ -39,7 +39,11 @@ def _begins_loaded(time: Floats, depth: Floats, force: Floats, noise: float, pro
     # An indenter's depth may also have an arbitrary zero, and then its clock usually starts with the record.
     if depth[0] >= _MOSTLY_LOADED * depth.max() and (probe.bonded or time[0] > 0):
         return True
-    return bool(force[0] > 0 and force.max() - force[0] <= _STEADY * force[0] + _CLEAR_RISE * noise)
+    steady_force = force[0] > 0 and np.ptp(force[: len(force) // 2]) <= _STEADY * force[0] + _NOISE_RANGE * noise
+    return bool(
+        steady_force
+        or (depth[0] >= (1 - _STEADY) * depth.max() and force[:3].max() >= force.max() - _NOISE_RANGE * noise)
+    )
 
 
 def _contact_time(time: Floats, depth: Floats, touch: int, probe: kvfd.Probe) -> float | None:
@@ -81,15 +85,14 @@ def blocks_from_contact(curve: Curve, probe: kvfd.Probe, corners: list[int], ram
     first = int(np.searchsorted(time, contact_time, side="right"))
     resting = even_starts(0, first, _REST_BLOCKS if first >= _FEWEST_AT_REST else 0)
     # The first samples stay as they are, because they show how the load began.
-    in_test = np.union1d(starts_in_test(time, depth, first, phases, corners), [first, first + 1])
-    starts = np.append(resting, in_test[in_test < phases.end])
+    test = divide_test(time, depth, first, phases, [*corners, first])
+    starts = np.append(resting, test.starts)
     counts = block_sizes(starts, phases.end)
     force_variance, force_rings = block_variances(time, force, starts, counts, phases)
     height_variance, depth_rings = block_variances(time, depth / length, starts, counts, phases)
     means = block_means(force, starts, phases.end)
     steady = force_variance < 0.01 * means**2
     peak = np.abs(means[steady] if force_rings and steady.any() else means).max()
-    shares, held = block_shares(time, starts, phases, len(starts))
     notes = Finding.RINGING if force_rings or depth_rings else Finding(0)
     return Blocks(
         phases.kind,
@@ -99,8 +102,8 @@ def blocks_from_contact(curve: Curve, probe: kvfd.Probe, corners: list[int], ram
         force_variance,
         height_variance,
         counts=counts,
-        shares=shares,
-        held=held,
+        shares=np.append(np.ones(len(resting)), test.shares),
+        held=np.append(np.zeros(len(resting), dtype=bool), test.held),
         off_contact=starts < first,
         fitted=np.ones(len(starts), dtype=bool),
         knots=len(starts),

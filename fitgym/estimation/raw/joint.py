@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
@@ -18,13 +19,13 @@ from fitgym.estimation.raw.noise import (
 )
 from fitgym.estimation.raw.ripple import find_ripple
 from fitgym.solvers.fitting.differences import unit_differences
-from fitgym.solvers.fitting.levenberg_marquardt import Linearise, Solution, levenberg_marquardt
+from fitgym.solvers.fitting.levenberg_marquardt import Linearise, levenberg_marquardt
 
 _TOLERANCE = 0.1  # In chi-square. The expansion around a fit takes it the rest of the way.
 _FIRST_TOLERANCE = 1.0
 _ROUNDS = 6  # Of weighing the residuals and fitting again.
 # A round that moves the fit by less, in chi-square, leaves the weights as they are.
-_SETTLED = 2.0
+_SETTLED = 3.0
 _SETTLED_WITH_HEIGHT_NOISE = 0.1  # That noise is carried through the fit itself.
 # Where searches begin, in search coordinates. A relaxation time may have several optima.
 _STARTS = {"alpha": [0.25], "ratio": [0.8], "tau": [0.35, 0.55, 0.75]}
@@ -41,6 +42,10 @@ class Fit:
     factor: Floats
     """R, of the Jacobian's QR decomposition."""
     converged: bool
+    forces: Floats
+    """What the instrument would read, without its false background."""
+    depth: Floats
+    """In metres, at the knots."""
 
     @property
     def blocks(self) -> Blocks:
@@ -59,13 +64,11 @@ class Fit:
         return dict(zip(self.measurement.nuisances, self.point[first:].tolist(), strict=True))
 
     @cached_property
-    def _response(self) -> tuple[Floats, Floats]:
-        forces, depth = self.measurement.response(*self.measurement.split(self.point[None]), self.noise.height)
-        return forces[0], depth[0] * self.measurement.depth_unit
-
-    @property
-    def forces(self) -> Floats:
-        return self._response[0]
+    def at_time_scale(self) -> tuple[float, float]:
+        """E and its log slope."""
+        material = self.measurement.material
+        modulus, slope = material.reference_values(self.params[None], material.time_scale)
+        return float(modulus[0]), float(slope[0])
 
     @cached_property
     def curve(self) -> Floats:
@@ -81,11 +84,6 @@ class Fit:
     def measured(self) -> Floats:
         """The force without its background."""
         return self.curve + self.residuals
-
-    @property
-    def depth(self) -> Floats:
-        """In metres, at the knots."""
-        return self._response[1]
 
     @cached_property
     def yielding(self) -> Floats:
@@ -111,40 +109,63 @@ class Fit:
         return float(1 - weights @ self.residuals[tested] ** 2 / max(centred_ss, 1e-4 * weights @ measured**2))
 
 
-def whitened_residuals(measurement: Measurement, noise: Noise, spectra: Floats, values: dict[str, Floats]) -> Floats:
+def whitened_residuals(measurement: Measurement, noise: Noise, forces: Floats, values: dict[str, Floats]) -> Floats:
     """(N, m): the blocks', and then those of the priors."""
     priors = [
         (nuisance.start - values[name]) / nuisance.error
         for name, nuisance in measurement.nuisances.items()
         if nuisance.error < np.inf
     ]
-    return np.concatenate([noise.residuals(measurement.response(spectra, values, noise.height)[0]), *priors], axis=1)
+    return np.concatenate([*noise.residuals(forces), *priors], axis=1)
 
 
-def _problem(measurement: Measurement, noise: Noise) -> tuple[Linearise, Floats, Floats]:
-    """With the lowest and the highest point."""
-    k = len(measurement.material.prior)
-    low = np.array([0.0] * k + [each.low for each in measurement.nuisances.values()])
-    high = np.array([1.0] * k + [each.high for each in measurement.nuisances.values()])
+class _Problem:
+    """It keeps the response at each point that it is asked for, one of which will be the best."""
 
-    def residuals(points: Floats, _: Ints) -> Floats:
-        flat = whitened_residuals(measurement, noise, *measurement.split(points.reshape(-1, len(low))))
-        return flat.reshape(*points.shape[:2], -1)
+    def __init__(self, measurement: Measurement, noise: Noise) -> None:
+        self._measurement = measurement
+        self._noise = noise
+        k = len(measurement.material.prior)
+        self.low = np.array([0.0] * k + [each.low for each in measurement.nuisances.values()])
+        self.high = np.array([1.0] * k + [each.high for each in measurement.nuisances.values()])
+        self.responses: dict[bytes, tuple[Floats, Floats]] = {}
 
-    return unit_differences(residuals, high), low, high
+    @property
+    def linearise(self) -> Linearise:
+        return unit_differences(self._residuals, self.high)
+
+    def _residuals(self, points: Floats, _: Ints) -> Floats:
+        spectra, values = self._measurement.split(points.reshape(-1, points.shape[2]))
+        forces, depths = self._measurement.response(spectra, values, self._noise.height)
+        for row, neighbours in enumerate(points):
+            self.responses[neighbours[0].tobytes()] = forces[row * len(neighbours)], depths[row * len(neighbours)]
+        return whitened_residuals(self._measurement, self._noise, forces, values).reshape(*points.shape[:2], -1)
 
 
 def descend(measurement: Measurement, noise: Noise, starts: Floats, tolerance: float = _TOLERANCE) -> Fit:
     """The best fit from `starts`, (k,) or (N, k), until chi-square can fall by `tolerance` at most."""
-    linearise, low, high = _problem(measurement, noise)
-    found: Solution = levenberg_marquardt(
-        linearise, np.atleast_2d(starts), low, high, absolute_tolerance=tolerance, relative_tolerance=tolerance / 100
+    problem = _Problem(measurement, noise)
+    found = levenberg_marquardt(
+        problem.linearise,
+        np.atleast_2d(starts),
+        problem.low,
+        problem.high,
+        absolute_tolerance=tolerance,
+        relative_tolerance=tolerance / 30,
     )
     best = found.residual_ss.argmin()
     if not np.isfinite(found.residual_ss[best]):
         raise ValueError("the model gives no finite curve here")
+    forces, depth = problem.responses[found.params[best].tobytes()]
     return Fit(
-        measurement, noise, found.params[best], found.residual_ss[best], found.factor[best], found.converged[best]
+        measurement,
+        noise,
+        point=found.params[best],
+        chi_square=found.residual_ss[best],
+        factor=found.factor[best],
+        converged=found.converged[best],
+        forces=forces,
+        depth=depth * measurement.depth_unit,
     )
 
 
@@ -154,8 +175,7 @@ def refit(fit: Fit, measurement: Measurement, tolerance: float = _TOLERANCE) -> 
     nuisances = [fit.values.get(name, nuisance.start) for name, nuisance in measurement.nuisances.items()]
     if material == fit.measurement.material:
         return descend(measurement, fit.noise, np.append(fit.point[: len(material.prior)], nuisances), tolerance)
-    time = material.time_scale
-    modulus, alpha = (float(each[0]) for each in fit.measurement.material.reference_values(fit.params[None], time))
+    modulus, alpha = fit.at_time_scale
     return descend(measurement, fit.noise, _starts(measurement, modulus, nuisances, alpha), tolerance)
 
 
@@ -163,10 +183,11 @@ def _starts(measurement: Measurement, modulus: float, nuisances: list[float], al
     """Points at which E at the time scale is `modulus`."""
     material = measurement.material
     places = _STARTS if alpha is None else _STARTS | {"alpha": [min(alpha, 0.9)]}
-    points = np.column_stack(np.broadcast_arrays(*(places.get(name, [0.5]) for name in material.prior.names)))
+    points = np.array(list(product(*(places.get(name, [0.5]) for name in material.prior.names))))
     params = material.from_search(points)
     params[:, 0] *= modulus / material.reference_values(params, material.time_scale)[0]
-    return np.hstack([material.to_search(material.prior.clip(params)), np.tile(nuisances, (len(params), 1))])
+    points[:, 0] = material.prior.to_unit(params)[:, 0]
+    return np.hstack([points, [nuisances] * len(points)])
 
 
 def best_fit(measurement: Measurement) -> Fit:
@@ -190,7 +211,9 @@ def settle(fit: Fit) -> Fit:
     noisy_height = fit.noise.whitening.ndim == 2
     if not noisy_height and height_noise_matters(blocks, fit.residuals):
         noisy_height = True
-        fit = replace(fit, noise=replace(fit.noise, height=reference_height(blocks)))
+        height = reference_height(blocks)
+        forces = measurement.response(*measurement.split(fit.point[None]), height)[0][0]
+        fit = replace(fit, noise=replace(fit.noise, height=height), forces=forces)
     for _ in range(_ROUNDS):
         earlier = fit
         sensitivity = measurement.height_sensitivity(fit.point, fit.noise.height) if noisy_height else None
@@ -207,7 +230,7 @@ def _ripple(fit: Fit) -> Floats | None:
         return None
 
     def explained() -> Floats:
-        tangents = _problem(fit.measurement, fit.noise)[0](fit.point[None], np.zeros(1, np.int64)).jacobian[0]
+        tangents = _Problem(fit.measurement, fit.noise).linearise(fit.point[None], np.zeros(1, np.int64)).jacobian[0]
         terms = np.vstack([tangents[:, : len(blocks.time)], fit.noise.whiten(fit.noise.background)])
         return np.asarray(np.linalg.solve(np.linalg.cholesky(terms @ terms.T + np.eye(len(terms))), terms))
 

@@ -37,8 +37,7 @@ def _placing(fit: Fit) -> Nuisance | None:
     return next((each for name, each in fit.measurement.nuisances.items() if name in _PLACING), None)
 
 
-def expand(fit: Fit, sharpness: float = 1.0) -> Expansion:
-    """`sharpness` divides the noise's variance."""
+def expand(fit: Fit) -> Expansion:
     measurement = fit.measurement
     spectra, values = measurement.split(fit.point[None])
     modes = len(measurement.rates)
@@ -48,7 +47,8 @@ def expand(fit: Fit, sharpness: float = 1.0) -> Expansion:
     steps = _STEP * np.append(mode_steps, sides)
     moves = np.eye(len(steps) + 1, len(steps), -1) * steps
     moved = {name: value + moves[:, index, None] for index, (name, value) in enumerate(values.items(), modes)}
-    residuals = np.sqrt(sharpness) * whitened_residuals(measurement, fit.noise, spectra + moves[:, :modes], moved)
+    forces, _ = measurement.response(spectra + moves[:, :modes], moved, fit.noise.height)
+    residuals = whitened_residuals(measurement, fit.noise, forces, moved)
     tangents = (residuals[0] - residuals[1:]) / steps[:, None]
     curve = spectra[0] @ tangents[:modes]
     kept = modes + (_placing(fit) is not None)
@@ -70,11 +70,12 @@ def _width(name: str, fit: Fit) -> float:
     return min(nuisance.high - nuisance.low, _WIDEST_NUISANCE)
 
 
-def explore(fits: list[Fit], expansions: list[Expansion], misfit: Misfit) -> tuple[Estimate, Floats]:
+def explore(fits: list[Fit], misfit: Misfit) -> tuple[Estimate, Floats]:
     """One estimate for each of several fits of one material to one curve, and how far each could fall in chi-square.
 
     Its points are the prior's parameters, and then the nuisance that places the contact, if there is one.
     """
+    expansions = [expand(fit) for fit in fits]
     material = fits[0].measurement.material
     rates = fits[0].measurement.rates
     placing = _placing(fits[0])

@@ -28,7 +28,7 @@ from fitgym.kvfd.response import (
 )
 
 _LAW_RANGE = 3.0  # Travels. The true contact may lie well before its first estimate.
-_LAW_DEPTHS = law_depths(64)
+_LAW_DEPTHS = law_depths(32)
 _LAYERS = np.arange(5.0)
 _TO_QUARTIC = np.linalg.inv(np.vander(_LAYERS, increasing=True))
 _LATEST_CONTACT = 0.9  # Travels after its first estimate.
@@ -154,7 +154,9 @@ class Measurement:
         blocks = self.blocks
         approach = np.maximum.accumulate(blocks.height[: blocks.knots])
         shares = np.zeros((*contact.shape[:-1], len(blocks.time)))
-        shares[..., : blocks.knots] = np.clip((approach - contact) / (np.gradient(approach) + _SHORTEST_SNAP) + 0.5, 0, 1)
+        shares[..., : blocks.knots] = np.clip(
+            (approach - contact) / (np.gradient(approach) + _SHORTEST_SNAP) + 0.5, 0, 1
+        )
         return shares
 
     def response(self, spectra: Floats, values: dict[str, Floats], height: Floats) -> tuple[Floats, Floats]:

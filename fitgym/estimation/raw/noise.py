@@ -5,6 +5,7 @@ The model is expanded about a smooth reference height, and the measured height's
 through T. Smoothing therefore adds no bias, and a model gains nothing by passing less noise on.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +13,7 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
 from fitgym.common.arrays import Bools, Floats
+from fitgym.common.jit import kernel
 from fitgym.estimation.raw.blocks import Blocks
 from fitgym.estimation.raw.signals import departures
 from fitgym.solvers.fitting.residuals import Residuals
@@ -55,12 +57,12 @@ class Noise:
         terms = self.whiten(self.background)
         return terms, np.linalg.solve(terms @ terms.T + np.eye(len(terms)), terms).T
 
-    def residuals(self, forces: Floats) -> Floats:
-        """For model forces (N, blocks): the whitened residuals after the best background, and then its sizes."""
+    def residuals(self, forces: Floats) -> tuple[Floats, Floats]:
+        """For model forces (N, blocks): the whitened residuals after the best background, and its sizes."""
         terms, to_sizes = self._terms
         left = self.whiten(self.force - forces)
         sizes = left @ to_sizes
-        return np.concatenate([left - sizes @ terms, sizes], axis=-1)
+        return left - sizes @ terms, sizes
 
     def false_force(self, forces: Floats) -> Floats:
         """The background that best completes `forces`."""
@@ -133,7 +135,7 @@ def weighed(blocks: Blocks, earlier: Noise, forces: Floats, yielding: Floats, se
     groups = [blocks.tested, blocks.fitted & blocks.off_contact]
     if groups[1].sum() < _FEWEST_IN_GROUP:
         groups = [blocks.fitted]
-    excesses = [_excess(residuals[each], (variance + passed_variance)[each], shares[each]) for each in groups]
+    excesses = [_excess(residuals, variance + passed_variance, shares, each) for each in groups]
     for group, excess in zip(groups, excesses, strict=True):
         variance[group] += excess / shares[group]
     whitening = _weights(blocks, variance)
@@ -148,15 +150,26 @@ def weighed(blocks: Blocks, earlier: Noise, forces: Floats, yielding: Floats, se
     return Noise(earlier.height, force, whitening / np.sqrt(inflation), earlier.background, total, excesses[0] > 0)
 
 
-def _excess(residuals: Floats, variance: Floats, shares: Floats) -> float:
-    """The variance of the model's error in a block of full weight, or 0 if noise explains the residuals."""
-    if np.mean(residuals**2 / variance) < 1 + _CLEAR_EXCESS * np.sqrt(2 / len(residuals)):
+@kernel
+def _excess(residuals: Floats, variance: Floats, shares: Floats, group: Bools) -> float:
+    """The variance of the model's error in a block of full weight, or 0 if noise explains the group's residuals."""
+    count = chi_square = excess = 0.0
+    for i in range(len(group)):
+        if group[i]:
+            count += 1
+            chi_square += residuals[i] ** 2 / variance[i]
+            excess += shares[i] * residuals[i] ** 2
+    if chi_square < count + _CLEAR_EXCESS * math.sqrt(2 * count):
         return 0.0
-    # Blocks that are very noisy, as in ringing, say little of it.
-    excess = max(float(np.mean(shares * (residuals**2 - variance))), float(np.median(shares * variance)))
-    for _ in range(3):
-        trust = (shares * variance + excess) ** -2.0
-        excess = max(float(trust @ (shares * (residuals**2 - variance)) / trust.sum()), excess / 100)
+    excess /= count
+    for _ in range(6):  # Blocks that are very noisy, as in ringing, say little of it.
+        total = trusted = 0.0
+        for i in range(len(group)):
+            if group[i]:
+                trust = (excess / (shares[i] * variance[i] + excess)) ** 2
+                total += trust * shares[i] * (residuals[i] ** 2 - variance[i])
+                trusted += trust
+        excess = max(total / trusted, excess / 100)
     return excess
 
 

@@ -16,6 +16,8 @@ _WITHDRAWN = 0.85
 _EARLY_RETREAT = 0.15  # Before the last time at the top, this much makes a test cyclic.
 _RELOADING = 0.3  # And so does this much after it.
 _AT_REST = 0.02
+_MOST_ADHESION = 0.3
+_CLEAR_ADHESION = 3.0  # Standard deviations of the noise.
 _SMOOTHED_NOISE = 0.006
 
 
@@ -59,8 +61,9 @@ def find_phases(time: Floats, height: Floats, force: Floats, exponent: float, no
         return Phases(kind, touch, _corner(time, drive, touch, top, end), end)
     if not withdraws:
         return Phases("load", touch, top, len(time))
-    # Past the point at which the force crosses its baseline, adhesion pulls, and the model has none.
-    free = np.flatnonzero((force[release:] <= 0) | (after <= 0))
+    # The model has no adhesion on the retract, so the test ends where the force falls to what adhesion can pull.
+    adhesion = np.clip(-force[release:].min() - _CLEAR_ADHESION * noise * force.max(), 0, _MOST_ADHESION * force.max())
+    free = np.flatnonzero((force[release:] <= adhesion) | (after <= 0))
     end = release + int(free[0]) + 1 if free.size else len(time)
     return Phases("load-unload", touch, int(height[: release + 1].argmax()), end)
 

@@ -12,7 +12,7 @@ from fitgym.estimation.raw.contact import FirstContact, Snap, find_contact, find
 from fitgym.estimation.raw.curve import Curve
 from fitgym.estimation.raw.from_contact import blocks_from_contact
 from fitgym.estimation.raw.phases import Phases, find_phases
-from fitgym.estimation.raw.reduction import block_shares, starts_in_test
+from fitgym.estimation.raw.reduction import divide_test
 from fitgym.estimation.raw.signals import block_means, block_sizes, even_starts, shared_compliance, white_noise
 from fitgym.estimation.status import Finding
 from fitgym.solvers.fitting.basis import MIN_SAMPLES
@@ -177,13 +177,14 @@ def _with_baseline(
         corners = [*corners, int(snap.sample) + 1]
     close = min(max(int(np.argmax(height > -_NEAR_BASELINE)), near // 2), near)
     baseline = even_starts(0, close, _BASELINE_BLOCKS // 2), even_starts(close, near, _BASELINE_BLOCKS // 2)
-    starts = np.concatenate([*baseline, starts_in_test(time, height, near, phases, corners)])
+    test = divide_test(time, height, near, phases, corners)
+    starts = np.concatenate([*baseline, test.starts])
     tail = free_tail(time, height, force, free, phases, _MARGIN)
     counts = np.append(block_sizes(starts, phases.end), block_sizes(tail, len(time))[: len(tail)])
 
     def means(values: Floats) -> Floats:
-        in_test = block_means(values, starts, phases.end)
-        return np.append(in_test, block_means(values, tail, len(time))) if tail.size else in_test
+        until_end = block_means(values, starts, phases.end)
+        return np.append(until_end, block_means(values, tail, len(time))) if tail.size else until_end
 
     block_time, block_height = means(time), means(height)
     ramp, duration = time[[phases.top, phases.end - 1]] - time[phases.touch]
@@ -191,7 +192,11 @@ def _with_baseline(
     clock = (block_time - time[phases.touch]) / duration
     top = int(np.count_nonzero(starts <= phases.top))
     force_variance, rings = block_variances(time, force, starts, counts, phases)
-    shares, held = block_shares(time, starts, phases, len(counts))
+    in_test = slice(len(starts) - len(test.starts), len(starts))
+    shares = np.ones(len(counts))
+    shares[in_test] = test.shares
+    held = np.zeros(len(counts), dtype=bool)
+    held[in_test] = test.held
     pull = None if snap is None else _pull(snap, height, phases, starts, len(counts))
     if pull is not None:  # The fall's own shape is not known.
         force_variance += pull.size**2 * pull.acts * (1 - pull.acts)
@@ -214,7 +219,7 @@ def _with_baseline(
         background=peak * background_terms(clock, block_height, *slope, max(ramp / duration, 1e-6), tail.size > 0),
         compliance=compliance / length,
         origin=contact.height,
-        drag=peak * drag_term(block_time, block_height, [top, len(starts)]),
+        drag=peak * drag_term(block_time, block_height, [top, len(starts)], max(ramp, 1e-6 * duration)),
         pull=pull,
         notes=(Finding.RINGING if rings else Finding(0)) | (Finding(0) if pull is None else Finding.PULL),
     )

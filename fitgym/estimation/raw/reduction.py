@@ -1,5 +1,7 @@
 """How the samples of a test are divided into blocks, and what each block weighs."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fitgym.common.arrays import Bools, Floats, Ints
@@ -15,11 +17,24 @@ _AROUND_CORNERS = np.array([-6, -3, -1, 0, 1, 2, 4, 7])
 _FIRST_HOLD_BLOCK = 0.05  # Of the ramp's time. Blocks grow geometrically from about this lag.
 
 
-def starts_in_test(time: Floats, height: Floats, first: int, phases: Phases, corners: list[int]) -> Ints:
+class Division(NamedTuple):
+    starts: Ints
+    shares: Floats
+    """Each block's weight against errors of the model. In a hold, all moments count alike."""
+    held: Bools
+
+
+def divide_test(time: Floats, height: Floats, first: int, phases: Phases, corners: list[int]) -> Division:
     """Blocks from the sample `first` to the end. They shrink toward the top and `corners`, which a mean would cut."""
-    near_corners = np.array([phases.top + 1, *corners])[:, None] + _AROUND_CORNERS
-    starts = np.union1d(_even_effort(time, height, first, phases), near_corners)
-    return starts[(starts >= first) & (starts < phases.end)]
+    even = _even_effort(time, height, first, phases)
+    starts = np.union1d(even, np.array([phases.top + 1, *corners])[:, None] + _AROUND_CORNERS)
+    starts = starts[(starts >= first) & (starts < phases.end)]
+    shares = block_sizes(starts, phases.end) / block_sizes(even, phases.end)[even.searchsorted(starts, "right") - 1]
+    held = (starts > phases.top) & (phases.kind in HOLDS)
+    if held.any():
+        lengths = np.diff(time[np.append(starts[held], phases.end) - 1])
+        shares[held] = lengths / lengths.sum() * min(_HOLD_WEIGHT, phases.end - phases.top)
+    return Division(starts, shares, held)
 
 
 def _even_effort(time: Floats, height: Floats, first: int, phases: Phases) -> Ints:
@@ -44,17 +59,3 @@ def _spaced(blocks: int, *measures: Floats) -> Ints:
     stride = 1 + len(measures[0]) // 20_000
     progress = sum((each[::stride] - each[0]) / (each[-1] - each[0] + 1e-300) for each in measures)
     return stride * np.unique(np.searchsorted(progress, np.linspace(0, np.max(progress), blocks, endpoint=False)))
-
-
-def block_shares(time: Floats, starts: Ints, phases: Phases, blocks: int) -> tuple[Floats, Bools]:
-    """Each block's weight against errors of the model, and which are in a hold, all of whose moments count alike."""
-    shares = np.ones(blocks)
-    held = np.zeros(blocks, dtype=bool)
-    counts = block_sizes(starts, phases.end)
-    shares[: len(starts)] = np.minimum(counts / np.maximum(np.roll(counts, 3), np.roll(counts, -3)) * 2, 1)
-    shares[: np.searchsorted(starts, phases.touch) + 4] = 1
-    if phases.kind in HOLDS:
-        held[: len(starts)] = starts > phases.top
-        lengths = np.diff(time[np.append(starts[starts > phases.top], phases.end) - 1])
-        shares[held] = lengths / lengths.sum() * min(_HOLD_WEIGHT, phases.end - phases.top)
-    return shares, held

@@ -6,7 +6,7 @@ import numpy as np
 
 from fitgym.common.arrays import Bools, Floats
 
-_MOST_TRIALS = 500
+_MOST_TRIALS = 200
 _SHORTEST_PERIOD = 0.08  # Of the depth. A shorter ripple averages out.
 _MOST_LEFT = 0.3  # Of the misfit beyond white noise. A wrong model leaves smooth residuals too, but no clean sine.
 _CERTAIN = 0.85
@@ -39,7 +39,7 @@ def find_ripple(
     widths[1:] = np.minimum(widths[1:], np.abs(np.diff(height)))  # Blocks that are apart are no wider for it.
     widths[:-1] = np.minimum(widths[:-1], np.abs(np.diff(height)))
     long_baseline = np.ptp(offset[off_contact]) > 0.5 * reach
-    spacing = max(0.25, reach / _SHORTEST_PERIOD / _MOST_TRIALS)
+    spacing = max(0.35, reach / _SHORTEST_PERIOD / _MOST_TRIALS)
     periods = np.arange(0.8, reach / _SHORTEST_PERIOD, spacing)
     for blocks in (off_contact | (not long_baseline), np.ones(len(left), dtype=bool)):
         waves = _waves(2 * np.pi / reach * periods, offset[blocks], widths[blocks])

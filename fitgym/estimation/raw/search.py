@@ -10,7 +10,7 @@ from fitgym.agents import DQMP
 from fitgym.common.arrays import Floats
 from fitgym.envs.fitting.search import Problem
 from fitgym.estimation.raw.joint import Fit
-from fitgym.estimation.raw.linearised import Expansion
+from fitgym.estimation.raw.linearised import expand
 from fitgym.networks import for_model
 from fitgym.solvers.fitting.basis import Basis
 
@@ -25,7 +25,8 @@ class _Projected:
     code_limit = 16
     one_signed = False
 
-    def __init__(self, fit: Fit, model: Expansion) -> None:
+    def __init__(self, fit: Fit) -> None:
+        model = expand(fit)
         self._material = fit.measurement.material
         self._rates = fit.measurement.rates
         self.prior = self._material.prior
@@ -60,9 +61,9 @@ def _lender(unloads: bool, prior: kvfd.Prior) -> kvfd.Model:
     return kvfd.Model("load-unload" if unloads else "relaxation", prior)
 
 
-def search(fit: Fit, model: Expansion, global_weight: float) -> tuple[Floats, bool]:
+def search(fit: Fit, global_weight: float) -> tuple[Floats, bool]:
     """DQMP's point from the DIN's start, and whether it converged."""
-    projected = _Projected(fit, model)
+    projected = _Projected(fit)
     lender = _lender(fit.blocks.kind == "load-unload", projected.prior)
     basis = Basis.of(projected)
     survey = projected.prior.sample(_SURVEYED_MATERIALS, 0)

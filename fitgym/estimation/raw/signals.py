@@ -1,10 +1,13 @@
 """What single samples show: their noise, and ringing."""
 
+import math
+
 import numpy as np
 
 from fitgym.common.arrays import Floats, Ints
+from fitgym.common.jit import kernel
 
-_MOST_TRIPLES = 1500
+_MOST_TRIPLES = 1000
 _MEDIAN_OF_NORMAL = 0.6745  # Of its absolute value.
 _OUTLIER = 3.5  # Standard deviations.
 _SHARED_CORRELATION = -0.5
@@ -13,11 +16,15 @@ _SHALLOWEST_VALLEY = 0.02  # Of the signal's mean size.
 _CLEAR_VALLEY = 9.0  # Standard deviations of the noise.
 
 
+@kernel
 def departures(time: Floats, values: Floats, places: Ints) -> Floats:
     """How far the samples at `places` lie from the line through their neighbours, scaled to one sample's noise."""
-    later = (time[places] - time[places - 1]) / (time[places + 1] - time[places - 1])
-    line = values[places - 1] + later * (values[places + 1] - values[places - 1])
-    return np.asarray((values[places] - line) / np.sqrt(1 + later**2 + (1 - later) ** 2))
+    result = np.empty(len(places))
+    for n, i in enumerate(places):
+        later = (time[i] - time[i - 1]) / (time[i + 1] - time[i - 1])
+        line = values[i - 1] + later * (values[i + 1] - values[i - 1])
+        result[n] = (values[i] - line) / math.sqrt(1 + later**2 + (1 - later) ** 2)
+    return result
 
 
 def white_noise(time: Floats, values: Floats) -> float:

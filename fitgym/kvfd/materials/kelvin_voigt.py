@@ -1,10 +1,13 @@
 """The Kelvin-Voigt fractional derivative material, `theta = [E0, alpha, tau]`."""
 
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import rgamma
 
 from fitgym.common.arrays import Floats, finite_floats
+from fitgym.common.jit import kernel
 from fitgym.common.priors import Prior
 from fitgym.kvfd.materials.base import ALPHA, MODULUS, RATIO, ordered_prior
 from fitgym.kvfd.materials.power_law import PowerLaw
@@ -33,14 +36,17 @@ class KVFD(PowerLaw):
     def checked_prior(self, prior: Prior) -> Prior:
         return kvfd_prior(prior)
 
-    def parts(self, params: Floats) -> tuple[Floats, Floats, Floats]:
-        first, alpha, third = params[..., 0], params[..., 1], params[..., 2]
+    def parts(self, params: Floats) -> Floats:
         if self.prior.names == NAMES:
-            return first, alpha, first * np.exp(alpha * np.log(third / self.time_scale))
-        bound = self.prior.high[2]
-        opening = (1 + 1e-12) / bound if bound >= _POWER_LAW_RATIO else 0.0  # Rounding must not miss the limit.
-        spring = first / (1 + third)
-        return spring * np.maximum(1 - third * opening, 0), alpha, spring * third * (1 + opening)
+            spring, alpha, tau = np.unstack(params, axis=-1)
+            return np.array([spring, alpha, spring * np.exp(alpha * np.log(tau / self.time_scale))])
+        rows = np.ascontiguousarray(params).reshape(-1, 3)
+        return _opened_parts(rows, self._opening).reshape(3, *params.shape[:-1])
+
+    @cached_property
+    def _opening(self) -> float:
+        bound = float(self.prior.high[2])
+        return (1 + 1e-12) / bound if bound >= _POWER_LAW_RATIO else 0.0  # Rounding must not miss the limit.
 
     def values(self, params: Floats) -> list[Floats]:
         if self.prior.names == NAMES:
@@ -53,11 +59,21 @@ class KVFD(PowerLaw):
         """The inverse of `values`."""
         if self.prior.names == NAMES:
             return theta
-        bound = self.prior.high[2]
-        opening = 1 / bound if bound >= _POWER_LAW_RATIO else 0.0
         ratio = (theta[..., 2] / self.time_scale) ** theta[..., 1]
-        opened = ratio / (1 + opening * (1 + ratio))
+        opened = ratio / (1 + self._opening * (1 + ratio))
         return np.stack([theta[..., 0] * (1 + ratio), theta[..., 1], opened], axis=-1)
+
+
+@kernel
+def _opened_parts(params: Floats, opening: float) -> Floats:
+    parts = np.empty((3, len(params)))
+    for n in range(len(params)):
+        ratio = params[n, 2]
+        spring = params[n, 0] / (1 + ratio)
+        parts[0, n] = spring * max(1 - ratio * opening, 0.0)
+        parts[1, n] = params[n, 1]
+        parts[2, n] = spring * ratio * (1 + opening)
+    return parts
 
 
 def kvfd_prior(prior: Prior) -> Prior:

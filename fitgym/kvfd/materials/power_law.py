@@ -14,6 +14,8 @@ from fitgym.kvfd.materials.base import ALPHA, MODULUS, Material
 
 # 1 / Gamma(2 - alpha) to 1e-13, several times as fast as SciPy's.
 _RGAMMA = Chebyshev.interpolate(lambda alpha: rgamma(2 - alpha), 12, (0, 1)).convert(kind=Polynomial).coef[::-1].copy()
+_POWER_LAW_PRIOR = Prior(modulus=MODULUS, alpha=ALPHA)
+_ELASTIC_PRIOR = Prior(modulus=MODULUS)
 
 
 class PowerLaw(Material):
@@ -25,11 +27,11 @@ class PowerLaw(Material):
     mode_spacing = 0.9
 
     def default_prior(self) -> Prior:
-        return Prior(modulus=MODULUS, alpha=ALPHA)
+        return _POWER_LAW_PRIOR
 
-    def parts(self, params: Floats) -> tuple[Floats, Floats, Floats]:
-        """The spring's modulus, alpha, and the dashpot's modulus at the time scale."""
-        return np.zeros_like(params[..., 0]), params[..., 1], params[..., 0]
+    def parts(self, params: Floats) -> Floats:
+        """The spring's modulus, alpha, and the dashpot's modulus at the time scale, as (3, ...)."""
+        return np.array([0 * params[..., 0], params[..., 1], params[..., 0]])
 
     def values(self, params: Floats) -> list[Floats]:
         return [params[..., 1]]
@@ -47,7 +49,7 @@ class PowerLaw(Material):
         return modulus, alpha * viscous / modulus
 
     def spectrum(self, params: Floats, rates: Floats) -> Floats:
-        return power_law_spectrum(*map(np.ascontiguousarray, self.parts(params)), rates * self.time_scale)
+        return power_law_spectrum(self.parts(params), rates, self.time_scale)
 
 
 class Elastic(PowerLaw):
@@ -58,10 +60,10 @@ class Elastic(PowerLaw):
     parameters = ()
 
     def default_prior(self) -> Prior:
-        return Prior(modulus=MODULUS)
+        return _ELASTIC_PRIOR
 
-    def parts(self, params: Floats) -> tuple[Floats, Floats, Floats]:
-        return params[..., 0], np.full_like(params[..., 0], 0.5), np.zeros_like(params[..., 0])
+    def parts(self, params: Floats) -> Floats:
+        return np.array([params[..., 0], np.full_like(params[..., 0], 0.5), 0 * params[..., 0]])
 
     def values(self, params: Floats) -> list[Floats]:
         return []
@@ -80,23 +82,26 @@ def _inverse_gamma(alpha: Floats) -> Floats:
 
 
 @kernel
-def power_law_spectrum(spring: Floats, alpha: Floats, dashpot: Floats, rates: Floats) -> Floats:
-    """Weights (N, modes) for `E(t) = spring + dashpot t**-alpha / Gamma(1 - alpha)`.
+def power_law_spectrum(parts: Floats, rates: Floats, time_scale: float) -> Floats:
+    """Weights (N, modes) for `E(t) = spring + dashpot (t / time_scale)**-alpha / Gamma(1 - alpha)`.
 
     This is the trapezoid rule on `sin(pi alpha) / pi * integral r**alpha exp(-r t) d log r`. The end modes also carry
     the tails beyond them: the slow tail's weight and first moment, and the fast tail's viscosity.
     """
-    spacing = math.log(rates[2] / rates[1])
+    spring, alpha, dashpot = parts[0], parts[1], parts[2]
+    log_slowest = math.log(rates[1] * time_scale)
+    step = rates[2] / rates[1]
+    spacing = math.log(step)
     weights = np.empty((len(alpha), len(rates)))
     for n in range(len(alpha)):
         order = alpha[n]
         growth = math.exp(order * spacing)
-        slowest = dashpot[n] * math.sin(math.pi * order) / math.pi * spacing * rates[1] ** order
+        slowest = dashpot[n] * math.sin(math.pi * order) / math.pi * spacing * math.exp(order * log_slowest)
         weights[n, 1] = slowest
         for mode in range(2, len(rates)):
             weights[n, mode] = weights[n, mode - 1] * growth
-        moment = slowest / math.expm1((1 + order) * spacing)
-        weights[n, 0] = spring[n] + slowest / math.expm1(order * spacing) - moment
+        moment = slowest / (growth * step - 1)
+        weights[n, 0] = spring[n] + slowest / (growth - 1) - moment
         weights[n, 1] += moment
-        weights[n, -1] /= -math.expm1((order - 1) * spacing)
+        weights[n, -1] /= 1 - growth / step
     return weights

@@ -27,8 +27,8 @@ _NEGLIGIBLE_RISE = 12.0  # In chi-square.
 _FEWEST_SLICES = 5  # That must hold the posterior.
 _ATTEMPTS = 8
 _BETTER_OPTIMUM = 0.2  # In chi-square.
-_BEST_TOLERANCE = 3e-3  # In chi-square.
-_SLICE_TOLERANCE = 0.15
+_BEST_TOLERANCE = 0.01  # In chi-square.
+_SLICE_TOLERANCE = 0.25
 _SLICE_STEPS = 10
 _BELL_WIDTH = 0.62  # Of a logistic bell that is a little wider than a Gaussian, in its standard deviations.
 
