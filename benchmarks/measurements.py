@@ -39,7 +39,13 @@ CELLS = {
     "Layer, contact 0.3 to 1 thickness": Conditions(layer=(0.3, 1.0)),
     "Layer under a cone": Conditions(layer=(0.1, 0.3), cone=True),
     "Bead 0.3 to 1 radius deep": Conditions(depth=(0.3, 1.0), sneddon=True),
-    "All at once": Conditions(
+    "Drift, a short baseline, a pull and a deep bead": Conditions(
+        baseline=(0.3, 0.6), drift=0.05, pull=(0.03, 0.15), depth=(0.3, 0.8), sneddon=True
+    ),
+    "A layer, deflection 1 to 3 depths, drift": Conditions(layer=(0.3, 0.8), deflection=(1, 3), drift=0.05),
+    "Limit: a layer under 0.1": Conditions(layer=(0, 0.1)),
+    "Limit: a pull, deflection 1 to 7 depths": Conditions(pull=(0.01, 0.15), deflection=(1, 7)),
+    "Limit: everything at once": Conditions(
         deflection=(0.05, 3),
         force_noise=(0.001, 0.02),
         height_noise=(0, 0.005),

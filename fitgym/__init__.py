@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium
 
+from fitgym.common.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from fitgym import agents, kvfd, networks
     from fitgym.common.errors import FitWarning, SolveError
@@ -16,7 +18,6 @@ if TYPE_CHECKING:
     from fitgym.lab.recordings import fit_recording
     from fitgym.lab.regions import compare_regions
 
-__version__ = "0.1.0"
 __all__ = [
     "Curve",
     "FitWarning",

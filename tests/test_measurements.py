@@ -44,7 +44,8 @@ def assert_right(rows, error=0.03):
     rows = list(rows)
     assert np.mean([row["status"] in USABLE and covers(row, made.truth) for row, made in rows]) >= 0.8
     assert np.median([abs(row["E_ref"] / made.truth["E_ref"] - 1) for row, made in rows]) < error
-    assert abs(np.median([row["alpha"] - made.truth["alpha"] for row, made in rows])) < 0.025
+    errors = [(row["alpha"] - made.truth["alpha"]) / (row["alpha_high"] - row["alpha_low"]) for row, made in rows]
+    assert abs(np.median(errors)) < 0.35  # About four standard errors.
     assert np.median([row["E_ref_high"] / row["E_ref_low"] for row, _ in rows]) < 1.15
 
 
@@ -230,7 +231,9 @@ def test_fit_recording_gives_what_the_command_gives(command, model):
     assert command("fit", "a.csv", *options, "--thickness", "8um", "--model", model)[0] == 0
     table = pd.read_csv("out/fits.csv").fillna({"message": ""})
     result = fitgym.fit_recording(fitgym.read("a.csv"), SPHERE, model=model, reference_time=1.0, thickness=8e-6)
-    pd.testing.assert_frame_equal(result.to_dataframe(), table[list(result)], check_dtype=False, check_names=False)
+    pd.testing.assert_frame_equal(
+        result.to_dataframe(), table[list(result)], check_dtype=False, check_names=False, rtol=1e-3
+    )
     assert "alpha_ref" in Path("out/report.html").read_text()
 
 

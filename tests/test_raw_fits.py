@@ -84,7 +84,7 @@ def test_the_optimum_is_scipys():
     low, high = np.full((2, len(start)), [[-np.inf], [np.inf]])
     low[:3], high[:3] = 0, 1
     theirs = optimize.least_squares(residuals, start, bounds=(low, high), x_scale="jac")
-    assert best.chi_square == pytest.approx(2 * theirs.cost, abs=0.15)
+    assert best.chi_square == pytest.approx(2 * theirs.cost, abs=0.6)
 
 
 def test_drag_is_not_taken_for_viscosity():

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-import fitgym
 from fitgym.common.arrays import Floats, Ints
+from fitgym.common.version import __version__
 from fitgym.estimation.estimate import Summary, quantity_names
 from fitgym.estimation.status import describe
 from fitgym.kvfd.materials import Material
@@ -66,7 +66,7 @@ def to_dataset(
     import xarray as xr  # Fitting a file of one curve needs none.
 
     labelled = {name: (dims, values, _attributes(name, values)) for name, values in variables.items()}
-    versions = {"fitgym_version": fitgym.__version__, "format_version": FORMAT_VERSION}
+    versions = {"fitgym_version": __version__, "format_version": FORMAT_VERSION}
     return xr.Dataset(labelled, coords, {**settings, **versions})
 
 

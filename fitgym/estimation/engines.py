@@ -22,6 +22,8 @@ BASELINE_TERMS = {"offset": 0, "drift": 1}
 """Each with its power of time."""
 _SMOOTHEST_NOISE = 0.93  # Residuals with a higher correlation between neighbours are a shape, and no noise.
 _SHAPE_EXCESS = 10.0  # In chi-square for each direction. Noise gives about 1, and slow drift a few times that.
+_DOUBTFUL_CHI_SQUARE = 40.0  # White noise gives more about once in 5,000 curves.
+_CLEAR_CORRELATION = 3.5  # Standard deviations.
 _SURVEY_SHAPES = 512
 _STARTS = 3
 _LONGEST_BASIS = 32
@@ -94,14 +96,15 @@ class Engine:
 def _misfit(optima: Optima, converged: Bools) -> Misfit:
     residuals = optima.residuals
     in_excess = optima.shape_chi_square > _SHAPE_EXCESS * optima.shape_directions
+    correlated = residuals.correlation > _CLEAR_CORRELATION / np.sqrt(residuals.samples)
     return Misfit(
         r2=1 - residuals.residual_ss / optima.centred_ss,
         chi_square=residuals.residual_ss / optima.variance,
-        shape_chi_square=optima.shape_chi_square,
+        doubtful=correlated | (optima.shape_chi_square > _DOUBTFUL_CHI_SQUARE),
         stands_out=in_excess | (residuals.correlation > _SMOOTHEST_NOISE),
         size=np.sqrt(residuals.residual_ss / optima.total_ss),
         explained=(optima.total_ss / (residuals.residual_ss + 1e-30 * optima.total_ss) - 1) * residuals.samples,
-        beyond_constant=(optima.centred_ss - residuals.residual_ss) / optima.variance,
+        worse_than_constant=residuals.residual_ss > 2 * optima.centred_ss,
         converged=converged,
     )
 

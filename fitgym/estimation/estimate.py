@@ -29,16 +29,15 @@ class Misfit:
     r2: Floats
     chi_square: Floats
     """About the number of independent residuals."""
-    shape_chi_square: Floats
-    """The part that lies along the model's own shapes, against the noise outside them."""
+    doubtful: Bools
+    """Whether the residuals are clearly not white noise."""
     stands_out: Bools
     """Whether the residuals have a shape that noise does not explain."""
     size: Floats
     """Of that shape, as a share of the curve."""
     explained: Floats
     """What the fit explains beyond no response at all, in variances of one sample."""
-    beyond_constant: Floats
-    """In chi-square: what it explains beyond a constant."""
+    worse_than_constant: Bools
     converged: Bools
 
 
@@ -74,8 +73,10 @@ class Summary:
         return np.asarray(self.values[quantity_names(self.material).index(name)])
 
     def of_curve(self, index: int) -> "Summary":
-        arrays = self.values, self.ridge_open, self.tau_ratio, self.at_bound
-        return Summary(self.material, *(array[..., index : index + 1] for array in arrays))
+        one = slice(index, index + 1)
+        return Summary(
+            self.material, self.values[..., one], self.ridge_open[:, one], self.tau_ratio[one], self.at_bound[:, one]
+        )
 
     def moved_to(self, points: Floats, t_ref: float) -> "Summary":
         """With the estimates at `points` (N, k), such as those that an agent found."""

@@ -61,9 +61,9 @@ def fit(
         networks: For the same two: `Networks`, their file or a `Recipe`; by default shipped or cached.
 
     Returns:
-        The material's parameters, `E_ref` and `alpha_ref`, each with `_low` and `_high` for a 95% interval, then `t_ref`,
-        `r2`, an indenter's `suggested_thickness`, `status` and `message`. In a batch, a curve that cannot be fitted has the status
-        "failed"; alone, it raises ValueError.
+        The material's parameters, `E_ref` and `alpha_ref`, each with `_low` and `_high` for a 95% interval, then
+        `t_ref`, `r2`, an indenter's `suggested_thickness`, `status` and `message`. In a batch, a curve that cannot be
+        fitted has the status "failed"; alone, it raises ValueError.
     """
     test = as_test(test)
     if thickness is not None:

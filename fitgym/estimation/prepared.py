@@ -15,6 +15,8 @@ from fitgym.estimation.raw.alternatives import DEEP_BEAD, REJECTED, as_bead
 from fitgym.estimation.raw.analysis import Analysis, analyse
 from fitgym.estimation.raw.curve import Curve
 from fitgym.estimation.raw.from_contact import blocks_from_contact, is_exact
+from fitgym.estimation.raw.measurement import time_scale_of
+from fitgym.estimation.second_look import looks_stiffer_with_depth
 from fitgym.estimation.status import (
     MEASURED_MODEL_ERROR,
     NOMINAL_MODEL_ERROR,
@@ -30,9 +32,7 @@ from fitgym.solvers.fitting.faults import find_faults
 if TYPE_CHECKING:
     from fitgym.agents import DQMP
 
-# A curve gets a second look, for a layer or a later contact, if this much is left along the model's own directions.
-_SUSPECT_CHI_SQUARE = 55.0  # Noise gives more about once in a million curves.
-_LEAST_SUSPECT_R2 = 0.9
+_LEAST_R2 = 0.9  # Below it no layer or contact point could explain the misfit.
 _FEW_CURVES = 64  # For a block, where each curve takes milliseconds.
 _SEARCHED_CURVES = 256
 
@@ -136,18 +136,22 @@ class Estimator:
             fits = allowed & (fit_findings(exact_summary, exact.misfit, NOMINAL_MODEL_ERROR) & Finding.WRONG_SHAPE == 0)
             flags[fits] &= ~int(Finding.WRONG_SHAPE)
             flags[allowed] |= Finding.REACHES_BEAD
-            misfit = replace(
-                misfit, shape_chi_square=np.minimum(exact.misfit.shape_chi_square, misfit.shape_chi_square)
-            )
+            misfit = replace(misfit, doubtful=misfit.doubtful & (exact.misfit.doubtful | ~deep))
         flags |= depth_findings(self.test.probe, depth) | determined_findings(summary)
         rows = packed(summary, self.t_ref, misfit.r2, np.nan, flags)
-        if not (self.test.probe.bonded or (creeps and self.baseline)):
-            suspect = (misfit.shape_chi_square > _SUSPECT_CHI_SQUARE) & (misfit.size > NOMINAL_MODEL_ERROR)
-            for index in np.flatnonzero(suspect & (misfit.r2 > _LEAST_SUSPECT_R2) & ~summary.at_bound[0]):
-                analysis = self._analysed(curves[index], extra_variance[index])
-                if analysis is not None and analysis.contradicts_the_test:
-                    rows[index] = analysis.row
+        self._look_again(curves, extra_variance, replace(estimate, misfit=misfit), rows)
         return rows
+
+    def _look_again(self, curves: Floats, extra_variance: Floats, estimate: Estimate, rows: Floats) -> None:
+        """Replace the rows of curves that contradict the test, by a thin layer or a later contact."""
+        misfit = estimate.misfit
+        doubtful = np.flatnonzero(misfit.doubtful & (misfit.size > NOMINAL_MODEL_ERROR) & (misfit.r2 > _LEAST_R2))
+        if doubtful.size == 0 or self.test.probe.bonded or (isinstance(self.test, kvfd.Creep) and self.baseline):
+            return
+        for index in doubtful[looks_stiffer_with_depth(self.engine.family, curves[doubtful], estimate.best[doubtful])]:
+            analysis = self._analysed(curves[index], extra_variance[index])
+            if analysis is not None and analysis.contradicts_the_test:
+                rows[index] = analysis.row
 
     def _as_bead(self, curves: Floats, depth: Floats, extra_variance: Floats) -> tuple[Bools, Estimate] | None:
         """Which curves are deep enough for Sneddon's law to matter, and the estimate under it, if any are."""
@@ -185,6 +189,9 @@ class Estimator:
                     force_variance=blocks.force_variance + extra_variance / blocks.counts,
                     background=np.array(terms) if self.baseline else blocks.background,
                 )
-                return analyse(blocks, test.probe, self.material, self.method, self.t_ref, allowed_error)
+                material = self.material
+                if self.is_measured and material.prior == material.default_prior():
+                    material = type(material)(time_scale_of(blocks))
+                return analyse(blocks, test.probe, material, self.method, self.t_ref, allowed_error)
         except ValueError:
             return None

@@ -16,7 +16,6 @@ NOMINAL_MODEL_ERROR = 1e-4
 """Under a history that was not measured, any misfit may mean that the history is wrong. Only rounding is allowed."""
 _TAU_RATIO = 1000.0
 _WEAKEST_RESPONSE = 25.0  # Variances of one sample.
-_WORSE_THAN_CONSTANT = -16.0  # In chi-square.
 # Of the ends of E_ref's interval.
 _USELESS_MODULUS_RATIO = 100.0
 _LOOSE_MODULUS_RATIO = 10.0
@@ -69,7 +68,7 @@ _NOTES = {
     Finding.REACHES_BEAD: "the intervals reach the values under Sneddon's law for a bead",
     Finding.DEEP_SPHERE: "the depth is over half the radius, too large for Hertz's law on a bead",
     Finding.LARGE_STRAIN: f"a strain of over {_LARGEST_STRAIN:.0%} is too large for a linear model",
-    Finding.LATE_CONTACT: "contact comes after the depth's zero, so it was fitted",
+    Finding.LATE_CONTACT: "the table's zeros are not at contact, so the contact point and an offset were fitted",
     Finding.UNRECORDED_RAMP: "the ramp was not recorded, so its time was fitted",
     Finding.PULL: "a pull at contact was fitted with the baseline",
     Finding.RINGING: "samples that ring at start-up weigh less",
@@ -83,8 +82,7 @@ def fit_findings(summary: Summary, misfit: Misfit, allowed_error: float) -> Ints
     return _flags(
         {
             Finding.NO_RESPONSE: ~(misfit.explained > _WEAKEST_RESPONSE),
-            Finding.WRONG_SHAPE: (misfit.stands_out & (misfit.size > allowed_error))
-            | (misfit.beyond_constant < _WORSE_THAN_CONSTANT),
+            Finding.WRONG_SHAPE: (misfit.stands_out & (misfit.size > allowed_error)) | misfit.worse_than_constant,
             Finding.NO_MODULUS: ~(high / _USELESS_MODULUS_RATIO < low),
             Finding.UNCONVERGED: ~misfit.converged,
             Finding.MODULUS_AT_BOUND: summary.at_bound[0],

@@ -116,7 +116,8 @@ def _press(
 ) -> int:
     """A contact that grows or is bonded, with the load as a parabola between knots. It fills the load's `states`.
 
-    Newton's method finds each depth from its guess. Returns the last knot before the depth falls, if that is from `turn` on.
+    Newton's method finds each depth from its guess, or from the last step where the guess is just the path.
+    Returns the last knot before the depth falls, if that is from `turn` on.
     """
     out.depth[0] = min(path[0], 0.0)
     touched = len(law) == 0

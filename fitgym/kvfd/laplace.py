@@ -19,4 +19,6 @@ def contour(shortest: float, longest: float, cutoff: float = 30.0) -> tuple[Comp
     """
     reach = (1 + cutoff * longest / (_SIZE * shortest)) / math.sin(_TILT)
     angles = 1j * np.arange(_SPACING / 2, math.acosh(reach), _SPACING) - _TILT
-    return _SIZE / longest * (1 + np.sin(angles)), _SIZE / longest * _SPACING / math.pi * np.cos(angles)
+    nodes = _SIZE / longest * (1 + np.sin(angles))
+    weights = _SIZE / longest * _SPACING / math.pi * np.cos(angles)
+    return np.asarray(nodes, np.complex128), np.asarray(weights, np.complex128)

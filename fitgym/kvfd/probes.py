@@ -43,7 +43,7 @@ class Probe(ABC):
     def depth(self, force: Floats) -> Floats:
         """The inverse of `force`."""
         if not self.is_power_law:
-            return np.exp(self._log_depth(np.log(np.maximum(force, 1e-100)))) * (force > 0)
+            return np.asarray(np.exp(self._log_depth(np.log(np.maximum(force, 1e-100)))) * (force > 0))
         if self.exponent == 1:
             return force / self.coefficient
         return np.abs(force / self.coefficient) ** (1 / self.exponent)

@@ -1,6 +1,7 @@
 """The force that a depth history meets: one function of the material, the probe, the path and the contact point."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -82,22 +83,13 @@ class DepthResponse:
     def on_fixed_depth(self, laws: Floats, depth: Floats) -> tuple[Floats, Callable[[Floats], Floats]]:
         """For one depth, exactly: each mode's force (modes, knots) until the turn, and what gives those after it."""
         states = hereditary.exact_load_states(self._steps, depth, laws[0])
-        return states.T, _Released(self, laws, depth, states if self.unloading.kind == "steady" else states[:0])
+        return states.T, partial(self._released, laws, depth, states)
+
+    def _released(self, laws: Floats, depth: Floats, states: Floats, spectra: Floats) -> Floats:
+        if self.unloading.kind == "reloading":
+            return self(spectra, laws, np.tile(depth, (len(spectra), 1))).force
+        return hereditary.released_forces(spectra, laws[0], depth, self._steps, self.unloading.turn, states)
 
     def depth_sensitivity(self, spectrum: Floats, stiffness: Floats) -> Floats:
         """The matrix d force / d depth, for a contact that has this `Contact.stiffness`."""
         return hereditary.depth_sensitivity(spectrum, stiffness, self._steps)
-
-
-class _Released(NamedTuple):
-    response: DepthResponse
-    laws: Floats
-    depth: Floats
-    states: Floats
-
-    def __call__(self, spectra: Floats) -> Floats:
-        response = self.response
-        if response.unloading.kind == "reloading":
-            return response(spectra, self.laws, np.tile(self.depth, (len(spectra), 1))).force
-        turn = response.unloading.turn
-        return hereditary.released_forces(spectra, self.laws[0], self.depth, response._steps, turn, self.states)

@@ -21,7 +21,7 @@ IMAGE_FILES = (*(f"{name}.tif" for name in (*_TIFFS, "status")), PICTURE, "fits.
 def write_images(
     folder: Path, result: xr.Dataset, pixel_size: tuple[float, float] | None, background: ArrayLike | None = None
 ) -> None:
-    """Those `IMAGE_FILES` that the material has. `pixel_size` is in metres, from row to row and from column to column."""
+    """Those `IMAGE_FILES` that the material has. `pixel_size` is in metres, between rows and between columns."""
     packed = {"dtype": "S1", "zlib": True, "complevel": 1}
     # h5py meets a full disk with errors of its own, some of them only as it closes, so it writes to memory.
     (folder / "fits.nc").write_bytes(

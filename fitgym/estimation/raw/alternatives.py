@@ -15,6 +15,7 @@ DEEP_BEAD = 0.21
 REJECTED = 9.0
 """A rise in chi-square that rules an alternative out."""
 _CLEAR_GAIN = 4.2  # In chi-square. Noise alone gives more in 2% of curves, for a parameter that is bounded at zero.
+_AGAINST_A_TABLE = 3.5  # Times that gain.
 _CLEAR_RATIO = 1.5  # Of two misfits. Smooth residuals are too few independent ones for the test above.
 _WORTH_A_SEARCH = 1.0  # In chi-square.
 _THINNEST_LAYER = 1.2  # The half-space fit's contact width over the thickness. The published series reach about 1.
@@ -25,7 +26,9 @@ _PULL = Nuisance(0.0, 0.5, start=0.04)  # Of the peak force.
 _LATEST_CONTACT = 0.5  # Of a table's depth.
 
 
-def _clearly_better(other: Fit, fit: Fit, margin: float = 1.0) -> bool:
+def _clearly_better(other: Fit, fit: Fit) -> bool:
+    # A table that counts from contact says otherwise, and with the contact known little can hide.
+    margin = 1.0 if fit.blocks.contact_time is None else _AGAINST_A_TABLE
     gain = fit.chi_square - other.chi_square
     if not fit.noise.misfits:
         return gain > margin * _CLEAR_GAIN
@@ -91,14 +94,13 @@ def late_contact(fit: Fit) -> Fit | None:
     if fit.measurement.probe.bonded or fit.measurement.nuisances:
         return None
     offset = replace(fit.noise, background=np.full((1, len(blocks.time)), blocks.peak))
-    with_offset = refit(replace(fit, noise=offset), fit.measurement, _WORTH_A_SEARCH / 4)
-    later = refit(with_offset, fit.measurement.changed(contact=Nuisance(0.0, _LATEST_CONTACT)), _WORTH_A_SEARCH / 4)
-    # The table says otherwise, so this takes twice the evidence.
-    return settle(later) if _clearly_better(later, with_offset, margin=2.0) else None
+    measurement = fit.measurement.changed(contact=Nuisance(0.0, _LATEST_CONTACT))
+    later = refit(replace(fit, noise=offset), measurement)
+    return settle(later) if _clearly_better(later, fit) else None
 
 
 def hidden_pull(fit: Fit) -> tuple[Fit | None, Fit | None]:
-    """A soft cantilever jumps in at a pull, which then leaves no dip. The fit with one, as clear or as merely likely."""
+    """A soft cantilever jumps in at a pull, which then leaves no dip. The fit with a clear one, or a likely one."""
     blocks = fit.blocks
     if "drag" not in fit.values or blocks.pull is not None or blocks.compliance * blocks.peak < _SOFT_CANTILEVER:
         return None, None

@@ -52,7 +52,9 @@ class Analysis:
 
     @property
     def row(self) -> Floats:
-        return packed(self.summary, self.t_ref, np.array([self.fit.r2]), self.thickness, np.array([self.findings]))[0]
+        return packed(
+            self.summary, self.t_ref, np.array([self.fit.r2]), self.thickness, np.array([self.findings])
+        ).ravel()
 
     @property
     def placed(self) -> Floats:
@@ -73,7 +75,11 @@ def analyse(
     allowed_error: float = MEASURED_MODEL_ERROR,
 ) -> Analysis:
     """Raises ValueError with the cause if the curve cannot be fitted."""
-    fit, findings = _best_account(blocks, probe, material)
+    findings = blocks.notes
+    fit = best_fit(_measurement(blocks, probe, material))
+    if (later := alternatives.late_contact(fit)) is not None:
+        fit = later
+        findings |= Finding.LATE_CONTACT
     pulled, maybe_pulled = alternatives.hidden_pull(fit)
     if pulled is not None:
         fit = pulled
@@ -110,6 +116,8 @@ def analyse(
     _add_least_doubts(summary, fit)
 
     findings |= Finding(int(depth_findings(probe, fit.depth.max(keepdims=True))[0] | determined_findings(summary)[0]))
+    if _lacks_baseline(blocks, summary):
+        findings |= Finding.NO_BASELINE
     if bead is not None:
         findings |= Finding.REACHES_BEAD
     if layered is not None:
@@ -118,14 +126,12 @@ def analyse(
     return Analysis(fit, elastic, summary, misfit, t_ref, findings, thickness)
 
 
-def _best_account(blocks: Blocks, probe: kvfd.Probe, material: Material) -> tuple[Fit, Finding]:
-    """The best fit, with what it shows of the contact."""
-    fit = best_fit(_measurement(blocks, probe, material))
+def _lacks_baseline(blocks: Blocks, summary: Summary) -> bool:
+    """Whether contact may come so early that the record could have begun in it."""
     if blocks.contact_time is not None:
-        later = alternatives.late_contact(fit)
-        return (fit, blocks.notes) if later is None else (later, blocks.notes | Finding.LATE_CONTACT)
-    lacks_baseline = fit.values["contact"] - blocks.height[0] < _LEAST_BASELINE * (1 - blocks.height[0])
-    return fit, blocks.notes | Finding.NO_BASELINE if lacks_baseline else blocks.notes
+        return False
+    shares = (summary.values[-1, :2, 0] - blocks.height[0]) / (1 - blocks.height[0])
+    return bool(shares[0] < _LEAST_BASELINE or shares[1] < _LEAST_BASELINE / 2)
 
 
 def _measurement(blocks: Blocks, probe: kvfd.Probe, material: Material) -> Measurement:
@@ -175,18 +181,18 @@ def _misfit(fit: Fit, closest: Fit, elastic: Fit) -> Misfit:
         viscous = np.sqrt(
             np.cov(((closest.curve - elastic.curve) * closest.yielding)[held], aweights=blocks.shares[held])
         )
-        size = max(size, MEASURED_MODEL_ERROR * in_hold / (_WORST_HOLD * viscous + 1e-300))
+        size = max(size, MEASURED_MODEL_ERROR * in_hold / (_WORST_HOLD * float(viscous) + 1e-300))
     tested = blocks.tested
     # The noise that single samples show, since a misfit must not hide the response.
     explained = (fit.measured**2 - fit.residuals**2)[tested] @ (1 / (blocks.force_variance[tested] + 1e-300))
     values = {
         "r2": fit.r2,
         "chi_square": fit.chi_square,
-        "shape_chi_square": np.nan,
+        "doubtful": fit.noise.misfits,
         "stands_out": closest.noise.misfits,
         "size": size,
         "explained": explained,
-        "beyond_constant": np.inf,  # Under a constant load, a constant is the right force.
+        "worse_than_constant": False,  # Under a constant load, a constant is the right force.
         "converged": fit.converged,
     }
     return Misfit(**{name: np.array([value]) for name, value in values.items()})

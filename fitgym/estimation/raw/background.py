@@ -65,7 +65,7 @@ def _scatter(time: Floats, force: Floats) -> float:
     y = block_means(force, starts, len(time))
     x -= x.mean()
     y -= y.mean()
-    return float(np.sqrt(max(y @ y - (x @ y) ** 2 / (x @ x), 0) / len(x)))
+    return float(np.sqrt(max(float(y @ y - (x @ y) ** 2 / (x @ x)), 0) / len(x)))
 
 
 def free_tail(time: Floats, height: Floats, force: Floats, free: int, phases: Phases, clearance: float) -> Ints:

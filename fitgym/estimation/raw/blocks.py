@@ -101,8 +101,10 @@ def block_variances(time: Floats, values: Floats, starts: Ints, counts: Ints, ph
     rising = values[phases.touch : top + 2]
     first = phases.touch + int(np.argmax(rising >= _RINGING_FROM * rising.max()))
     envelope = np.zeros(end)
-    envelope[first:] = ringing(values[first:end], noise.max())
+    envelope[first:] = ringing(time[first:end], values[first:end], noise.max())
     if not envelope[first]:
         return variances, False
+    if envelope[first] > np.abs(values[first:end]).mean():  # So violent that it swamps the way to its first crest.
+        envelope[phases.touch : first] = envelope[first]
     variances[: len(starts)] += block_means(envelope, starts, end) ** 2 / np.sqrt(block_sizes(starts, end))
     return variances, True

@@ -79,7 +79,7 @@ def _binned(reached: Floats, force: Floats, start: float) -> tuple[Floats, Float
 
 
 def _best_onset(x: Floats, y: Floats, exponent: float) -> tuple[float, float, float, float]:
-    """For a line plus a power that sets in between x = 0 and 1: the onset, the line's offset and slope, and the rise."""
+    """For a line plus a power that sets in between x = 0 and 1: the onset, the offset, the slope and the rise."""
     onsets = np.arange(_CANDIDATES) / _CANDIDATES * x[max(len(x) - 3, 0)]
     loads = np.maximum(x - onsets[:, None], 0) ** exponent
     design = np.stack([np.ones_like(loads), np.broadcast_to(x, loads.shape), loads], axis=1)

@@ -123,7 +123,7 @@ def is_exact(test: kvfd.Measured) -> bool:
         return True
     bends = np.abs(departures(test.times, test.depth, np.arange(1, len(test.times) - 1)))
     peak = np.abs(test.depth).max()
-    return abs(test.depth[0]) < _MOSTLY_LOADED * peak and np.count_nonzero(bends > _EXACT * peak) <= _MOST_CORNERS
+    return bool(abs(test.depth[0]) < _MOSTLY_LOADED * peak and np.count_nonzero(bends > _EXACT * peak) <= _MOST_CORNERS)
 
 
 def exact_test(curve: Curve, probe: kvfd.Probe, blocks: Blocks) -> tuple[kvfd.Test, Floats] | None:

@@ -55,7 +55,10 @@ def nuisances_of(blocks: Blocks) -> dict[str, Nuisance]:
         if ramp.duration is not None:  # The square of "wait" is the time from its end to the first sample.
             return {"wait": Nuisance(0.0, math.sqrt(oldest), 0.5)}
         # The log of the time since its middle, and the root of the share of that time for which it was over.
-        return {"age": Nuisance(math.log(_YOUNGEST_RAMP), math.log(oldest)), "over": Nuisance(0.0, 0.99, 0.5)}
+        return {
+            "age": Nuisance(math.log(_YOUNGEST_RAMP), math.log(oldest)),
+            "over": Nuisance(0.0, 0.99, 0.5, error=0.5),
+        }
     if blocks.contact_time is not None:
         return {}
     earliest = max(float(blocks.height[0]), 1 - _LAW_RANGE)

@@ -55,7 +55,7 @@ class Noise:
     def _terms(self) -> tuple[Floats, Floats]:
         """The whitened terms, and the map from whitened residuals to their best sizes."""
         terms = self.whiten(self.background)
-        return terms, np.linalg.solve(terms @ terms.T + np.eye(len(terms)), terms).T
+        return terms, np.asarray(np.linalg.solve(terms @ terms.T + np.eye(len(terms)), terms).T, np.float64)
 
     def residuals(self, forces: Floats) -> tuple[Floats, Floats]:
         """For model forces (N, blocks): the whitened residuals after the best background, and its sizes."""

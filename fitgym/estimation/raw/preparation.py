@@ -24,6 +24,8 @@ _NEAR_BASELINE = 2.0  # Half of the baseline's blocks lie within this, where a r
 _SURELY_FREE = 0.1
 _LEAST_SNAP_ERROR = 0.005
 _SHORTEST_BASELINE = 0.05  # Of the approach. A table with less counts from contact.
+_SHORTEST_BASELINE_FROM_ZERO = 0.18  # A depth that starts at zero suggests as much, and a thin layer starts flat.
+_ZERO_DEPTH = 0.03  # Of the greatest.
 _STIFFEST_SAMPLE = 0.02  # The least share of the height's range that the tip must move.
 _BRIEF_TURN = 6  # Samples in which drag reverses, if the ramp has many more.
 
@@ -80,7 +82,9 @@ def _blocks(curve: Curve, probe: kvfd.Probe, window: Window) -> Blocks:
         time = curve.time[:stop]
         noise = white_noise(time, curve.force[:stop]), white_noise(time, height[:stop])
         contact = find_contact(height[:stop], curve.force[:stop], probe.exponent, compliance, *noise)
-    if curve.measure in ("depth", "strain") and (contact is None or contact.baseline_share < _SHORTEST_BASELINE):
+    from_zero = abs(curve.position[0]) < _ZERO_DEPTH * np.abs(curve.position).max()
+    shortest = _SHORTEST_BASELINE_FROM_ZERO if from_zero else _SHORTEST_BASELINE
+    if curve.measure in ("depth", "strain") and (contact is None or contact.baseline_share < shortest):
         given = blocks_from_contact(curve, probe, corners, window.ramp)
         if given is not None:
             return given

@@ -52,7 +52,7 @@ def shared_compliance(time: Floats, depth: Floats, force: Floats) -> float:
     return 0.0
 
 
-def ringing(values: Floats, noise: float) -> Floats:
+def ringing(time: Floats, values: Floats, noise: float) -> Floats:
     """The size of start-up oscillations at each sample of a ramp and hold, or 0.
 
     Neither relaxation nor creep has a valley, so one that is deeper than those of the second half is ringing.
@@ -66,6 +66,11 @@ def ringing(values: Floats, noise: float) -> Floats:
     if np.count_nonzero(deep[1:] & ~deep[:-1]) < 2:
         return np.zeros(len(values))
     envelope = np.maximum.accumulate(np.where(valleys > usual / 2, valleys, 0)[::-1])[::-1]
+    # It goes on dying away after the last valley that shows.
+    first = int(valleys.argmax())
+    last = int(np.flatnonzero(envelope)[-1])
+    rate = max(np.log(envelope[first] / envelope[last]), 1) / max(time[last] - time[first], time[1] - time[0])
+    envelope[last:] = envelope[last] * np.exp(-rate / 2 * (time[last:] - time[last]))
     return np.asarray(envelope)
 
 
@@ -75,7 +80,7 @@ def block_means(values: Floats, starts: Ints, stop: int) -> Floats:
 
 
 def block_sizes(starts: Ints, stop: int) -> Ints:
-    return np.concatenate([starts[1:], [stop]]) - starts
+    return np.asarray(np.concatenate([starts[1:], [stop]]) - starts)
 
 
 def even_starts(start: int, stop: int, blocks: int) -> Ints:

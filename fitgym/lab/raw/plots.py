@@ -49,7 +49,8 @@ def plot_fit(path: Path, row: Row, result: CurveResult) -> None:
     panels[1, 0].set_ylim(-reach, reach)  # The elastic fit's residuals would hide the others.
     panels[0, 1].legend(frameon=False, fontsize=9, loc="upper left")
     pascals = EngFormatter("Pa", places=1)
-    summary = f"{row['test']}: E({row['t_ref']:.3g} s) = {pascals(row['E_ref'])}, alpha_ref = {row['alpha_ref']:.3f}, {row['status']}"
+    modulus = f"E({row['t_ref']:.3g} s) = {pascals(row['E_ref'])}"
+    summary = f"{row['test']}: {modulus}, alpha_ref = {row['alpha_ref']:.3f}, {row['status']}"
     name = Path(row["file"]).name[-90:].encode(errors="replace").decode()
     figure.suptitle(f"{name}, curve {row['curve']}\n{summary}", parse_math=False, fontsize=11)
     with warnings.catch_warnings():

@@ -15,17 +15,8 @@ from afmformats.errors import AFMFileFormatError
 from afmformats.formats.fmt_jpk.jpk_data import load_dat_raw
 
 from fitgym.common.arrays import Floats
-from fitgym.lab.readers.curves import (
-    MAX_GRID,
-    Calibration,
-    Curve,
-    Grid,
-    Place,
-    Recording,
-    check_size,
-    reading,
-    segment_starts,
-)
+from fitgym.estimation.raw.curve import Curve
+from fitgym.lab.readers.curves import MAX_GRID, Calibration, Grid, Place, Recording, check_size, reading, segment_starts
 from fitgym.lab.readers.jpk_text import HEIGHTS
 
 Properties = dict[str, str]

@@ -68,7 +68,7 @@ class Solution:
 
     def covariance(self) -> Floats:
         """`inverse(J.T J)` (N, k, k), and infinity where the data do not determine every parameter."""
-        determined = (np.diagonal(self.factor, axis1=1, axis2=2) > 0).all(axis=1)[:, None, None]
+        determined = np.diagonal(self.factor, axis1=1, axis2=2).min(axis=1)[:, None, None] > 0
         inverse = np.linalg.inv(np.where(determined, self.factor, np.eye(self.params.shape[1])))
         return np.where(determined, inverse @ inverse.mT, np.inf)
 

@@ -1,4 +1,7 @@
-"""Curves as coefficients along a model's directions, and what residuals say about the noise. Each curve's result is the same in any batch."""
+"""Curves as coefficients along a model's directions, and what residuals say about the noise.
+
+Each curve's result is the same in any batch.
+"""
 
 from dataclasses import dataclass
 
@@ -30,7 +33,7 @@ def project(curves: Floats, directions: Floats) -> tuple[Floats, Floats]:
 
 @kernel
 def residual_sums(curves: Floats, coefficients: Floats, directions: Floats) -> Floats:
-    """For each curve less the one with those coefficients: the sums (3, N) of squares, neighbours' products, and the curve."""
+    """The sums (3, N) of what `coefficients` leave, squared and times its neighbour, and of each curve itself."""
     sums, residual = np.zeros((3, len(curves))), np.empty(curves.shape[1])
     for n in range(len(curves)):
         for i in range(len(residual)):

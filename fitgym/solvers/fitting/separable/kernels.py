@@ -249,7 +249,7 @@ def _global_minimum(
 def least_squares(
     table: Floats, shape_sums: Floats, limits: Any, all_coefficients: Floats, noise_ss: Floats
 ) -> tuple[Floats, Floats]:
-    """The global optima (N, 3) as [amplitude, x, z], and their coefficients. `noise_ss` is the sum of squares of the noise."""
+    """The global optima (N, 3) as [amplitude, x, z], and their coefficients."""
     optima, fitted, work = np.empty((len(all_coefficients), 3)), np.empty_like(all_coefficients), _workspace()
     scan, loose = np.empty((2 * _SCAN_SLICES - 1, 3)), (limits[0] * 1e-9, limits[1] * 1e9)
     for n in range(len(all_coefficients)):
@@ -271,7 +271,7 @@ def least_squares(
 
 @kernel
 def profile_points(table: Floats, limits: Any, all_coefficients: Floats, optima: Floats, rises: Floats) -> Floats:
-    """Points (N, 6, 3) at which the sum of squares has risen by `rises` from the optimum, or at which a wall comes first.
+    """Points (N, 6, 3) at which the sum of squares has risen by `rises`, or at which a wall comes first.
 
     They lie both ways along the ridge, both ways across it, and both ways in the amplitude alone.
     """
