@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _FAST = {"reassoc", "contract"}  # Reordered sums let loops vectorise; NaN and infinity keep their meaning.
@@ -19,6 +20,11 @@ def kernel(function: Function) -> Function:
     The cache misses changes in other files, so kernels that call each other share a file.
     """
     return _compiled(function, nogil=True, fastmath=_FAST)
+
+
+def inner_kernel(function: Function) -> Function:
+    """For a function that only kernels call. It needs no way in from Python, which halves the time to compile it."""
+    return cast(Function, register_jitable(error_model="numpy", fastmath=_FAST)(function))
 
 
 def inlined_kernel(function: Function) -> Function:

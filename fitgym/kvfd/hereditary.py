@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitgym.common.arrays import Floats
-from fitgym.common.jit import inlined_kernel, kernel
+from fitgym.common.jit import inlined_kernel, inner_kernel, kernel
 
 _GAUSS_RULE = np.column_stack(np.polynomial.legendre.leggauss(24)) / 2 + [0.5, 0]
 _FORGOTTEN = 30.0  # A mode remembers nothing older than this many of its time constants.
@@ -102,7 +102,7 @@ class Contact(NamedTuple):
     """The load's slope at the contact's edge."""
 
 
-@kernel
+@inner_kernel
 def _press(
     weights: Floats,
     law: Floats,
@@ -193,7 +193,7 @@ def _share_of_interval(law: Floats, low: float, high: float, tilt: float, share:
     return (part / whole if whole > 0 else 0.0), slope
 
 
-@kernel
+@inner_kernel
 def _release(
     weights: Floats,
     law: Floats,

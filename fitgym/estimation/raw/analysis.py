@@ -97,7 +97,7 @@ def analyse(
     summary = summaries.of_curve(0)
     if summary.at_bound[0, 0] and material.prior == material.default_prior():
         raise ValueError(f"the modulus would be {fit.params[0]:.2g} Pa; check the probe, units and calibration")
-    findings |= Finding(int(fit_findings(summary, misfit, allowed_error)[0]))
+    findings |= Finding(int(fit_findings(summary, estimate.misfit, allowed_error)[0]))
     for index in range(1, len(fits)):
         summary = summary.reaching(summaries.of_curve(index))
     if ruled_out:
@@ -162,7 +162,7 @@ def _explored(fits: list[Fit], misfit: Misfit) -> tuple[list[Fit], Estimate]:
     """Along the ridge through each fit, which may prove to hold a better optimum."""
     estimate, gains = explore(fits, misfit)
     if gains.max() <= _OTHER_OPTIMUM:
-        return fits, estimate
+        return fits, replace(estimate, misfit=replace(misfit, converged=np.array([True])))  # Even if on a kink.
     moved = []
     for fit, best in zip(fits, estimate.best, strict=True):
         material = fit.measurement.material

@@ -14,12 +14,17 @@ _LEAST_RISE = 5.0  # Of the noise in one sample.
 _STEEPEST_TILT = 0.15  # Of the mean slope in contact.
 _SHORTEST_TILTED_BASELINE = 0.2  # Of the travel. A shorter one cannot tell a tilt from the start of the rise.
 _FITTED_RISE = 0.9  # Of the peak. Above it a hold may have begun.
+_FALL_BINS = 200
 _DIP_BINS = 96
 _DIP_WINDOW = (-2.0, 0.3)  # In travels from the first estimate of contact.
-_EARLIEST_DIP = -0.7
-_DIP_LENGTHS = np.array([1, 2, 4, 8])[:, None]  # Bins.
+_EARLIEST_DIP = -0.9
+# In bins: how long a dip lasts, and how long a gradual fall before it takes.
+_DIP_LENGTHS = np.array([1, 2, 4, 8, 4, 4])[:, None]
+_DIP_DELAYS = np.array([0, 0, 0, 0, 4, 10])[:, None]
 _CLEAR_DIP = 3.8  # Standard deviations, for about 1% of false alarms over all places and lengths.
-_FALL_WIDTHS = np.array([0, 0.02, 0.05, 0.1, 0.2])  # In travels.
+_SHALLOWEST_DIP = 2e-3  # Of the peak force.
+_FALL_WIDTHS = np.array([0, 0.02, 0.05, 0.1, 0.2, 0.35])  # In travels.
+_FALL_REACH = 0.12  # Travels between the force's lowest point and the end of its fall.
 
 
 @dataclass(frozen=True)
@@ -114,29 +119,35 @@ def find_snap(force: Floats, touch: int, top: int, noise: float) -> Snap | None:
     white = noise**2 / size
     slow = np.maximum(scatter - white * (1 + 2 * np.sqrt(2 / n)), 0)
     last = np.flatnonzero((n >= 4) & (starts + size >= touch + _EARLIEST_DIP * ramp))
-    ends = np.minimum(last + _DIP_LENGTHS, len(means) - 1)
-    length = np.maximum(ends - last, 1)
-    distance = last + (length + 1) / 2 - centre[last]
-    dips = sums[last] / n[last] + slope[last] * distance - (sums[ends] - sums[last]) / length
+    begins = np.minimum(last + _DIP_DELAYS, len(means) - 1)
+    ends = np.minimum(begins + _DIP_LENGTHS, len(means) - 1)
+    length = np.maximum(ends - begins, 1)
+    distance = begins + (length + 1) / 2 - centre[last]
+    dips = sums[last] / n[last] + slope[last] * distance - (sums[ends] - sums[begins]) / length
     extrapolation = 1 / n[last] + distance**2 / spread[last]
     variance = white * (1 / length + extrapolation) + slow[last] * (1 + n[last] * extrapolation) + 1e-300
-    clearness = np.where(ends > last, dips / np.sqrt(variance), 0)
+    clearness = np.where(ends > begins, dips / np.sqrt(variance), 0)
     row, column = np.unravel_index(clearness.argmax(), clearness.shape)
-    if clearness[row, column] < _CLEAR_DIP or dips[row, column] < 2e-3 * np.ptp(force[first : top + 1]):
+    if clearness[row, column] < _CLEAR_DIP or dips[row, column] < _SHALLOWEST_DIP * np.ptp(force[first : top + 1]):
         return None
-    return _fall_near(force, int(starts[min(last[column] + 1, len(starts) - 1)]), ramp)
+    after = last[column] + 1
+    lowest = after + int(np.argmin((means - slope[last[column]] * n)[after:]))
+    return _fall_near(force, int(starts[lowest]), ramp)
 
 
-def _fall_near(force: Floats, guess: int, ramp: int) -> Snap | None:
+def _fall_near(force: Floats, lowest: int, ramp: int) -> Snap | None:
     """The best of a level, a fall and a rise from it, over the fall's place and width."""
-    first = max(guess - ramp // 3 - 4, 0)
-    stop = min(guess + ramp // 4 + 4, len(force))
-    starts = even_starts(first, stop, _BINS)
+    first = max(lowest - int(0.7 * ramp) - 4, 0)
+    stop = min(lowest + ramp // 4 + 4, len(force))
+    starts = even_starts(first, stop, _FALL_BINS)
     x = starts + (block_sizes(starts, stop) - 1) / 2
     y = block_means(force, starts, stop)
-    near = starts[(np.abs(starts - guess) <= 0.12 * ramp + 2) & (starts > first) & (starts < starts[-2])]
-    middles, widths = (grid.ravel() for grid in np.meshgrid(near - 0.5, np.maximum(_FALL_WIDTHS * ramp, 1)))
-    after = np.maximum(x - middles[:, None], 0) / ramp
+    near = starts[(np.abs(starts - lowest) <= _FALL_REACH * ramp + 2) & (starts > first) & (starts < starts[-2])]
+    if near.size == 0:
+        return None
+    ends, widths = (grid.ravel() for grid in np.meshgrid(near, np.maximum(_FALL_WIDTHS * ramp, 1)))
+    middles = ends - widths / 2
+    after = np.maximum(x - ends[:, None] + 0.5, 0) / ramp
     fallen = np.clip((x - middles[:, None]) / widths[:, None] + 0.5, 0, 1)
     design = np.stack([np.ones_like(after), -fallen, after, after**2], axis=1)
     overlaps = design @ (y - y[0])

@@ -82,8 +82,8 @@ def explore(fits: list[Fit], misfit: Misfit) -> tuple[Estimate, Floats]:
     k = len(material.prior)
     kept = len(expansions[0].tangents)
     # Only the triangle of the tangents and the residuals matters, which is much smaller.
-    columns = np.array([np.vstack([each.tangents, each.residuals]).T for each in expansions])
-    triangles = np.asarray(np.linalg.qr(columns, mode="r"))[:, :kept].mT
+    columns = [np.vstack([each.tangents, each.residuals]).T for each in expansions]
+    triangles = np.array([np.linalg.qr(each, mode="r")[:kept] for each in columns]).mT
     spectra = np.array([each.spectrum for each in expansions])[:, None]
     to_size = np.array([each.to_size for each in expansions])[..., None]
     by_mode = triangles[:, : len(rates)]

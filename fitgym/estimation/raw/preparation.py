@@ -13,7 +13,14 @@ from fitgym.estimation.raw.curve import Curve
 from fitgym.estimation.raw.from_contact import blocks_from_contact
 from fitgym.estimation.raw.phases import Phases, find_phases
 from fitgym.estimation.raw.reduction import divide_test
-from fitgym.estimation.raw.signals import block_means, block_sizes, even_starts, shared_compliance, white_noise
+from fitgym.estimation.raw.signals import (
+    block_means,
+    block_sizes,
+    even_starts,
+    height_noise,
+    shared_compliance,
+    white_noise,
+)
 from fitgym.estimation.status import Finding
 from fitgym.solvers.fitting.basis import MIN_SAMPLES
 
@@ -23,6 +30,8 @@ _MARGIN = 0.25  # From this far before it, the blocks are short.
 _NEAR_BASELINE = 2.0  # Half of the baseline's blocks lie within this, where a ripple shows.
 _SURELY_FREE = 0.1
 _LEAST_SNAP_ERROR = 0.005
+_FADING_PULL = 0.06  # Over which part of a pull may die away.
+_UNKNOWN_FALL = 0.15  # Of the pull.
 _SHORTEST_BASELINE = 0.05  # Of the approach. A table with less counts from contact.
 _SHORTEST_BASELINE_FROM_ZERO = 0.18  # A depth that starts at zero suggests as much, and a thin layer starts flat.
 _ZERO_DEPTH = 0.03  # Of the greatest.
@@ -80,7 +89,7 @@ def _blocks(curve: Curve, probe: kvfd.Probe, window: Window) -> Blocks:
     if curve.measure != "strain":
         height, compliance = _height_and_compliance(curve)
         time = curve.time[:stop]
-        noise = white_noise(time, curve.force[:stop]), white_noise(time, height[:stop])
+        noise = white_noise(time, curve.force[:stop]), height_noise(time, height[:stop])
         contact = find_contact(height[:stop], curve.force[:stop], probe.exponent, compliance, *noise)
     from_zero = abs(curve.position[0]) < _ZERO_DEPTH * np.abs(curve.position).max()
     shortest = _SHORTEST_BASELINE_FROM_ZERO if from_zero else _SHORTEST_BASELINE
@@ -163,20 +172,20 @@ def _with_baseline(
     height = curve.position - contact.height
     touch = max(int(np.argmax(height > 0)), 1)
     force = curve.force - curve.force[touch // 2 : touch].mean()
-    force_noise, height_noise = noise
-    relative_noise = max(force_noise / force[:stop].max(), height_noise / height[:stop].max())
+    force_noise, position_noise = noise
+    relative_noise = max(force_noise / force[:stop].max(), position_noise / height[:stop].max())
     phases = find_phases(time[:stop], height[:stop], force[:stop], probe.exponent, relative_noise)
     length = height[: phases.end].max()
     peak = force[phases.touch : phases.end].max()
     if phases.end - phases.touch < MIN_SAMPLES // 2 or peak <= 0:
         raise ValueError(f"only {phases.end - phases.touch} samples are in contact; sample faster or press deeper")
     height = height / length
-    moving = int(np.argmax(height > height[0] + 0.003 + 5 * height_noise / length))
+    moving = int(np.argmax(height > height[0] + 0.003 + 5 * position_noise / length))
     near = max(int(np.argmax(height > -_MARGIN)), min(moving, phases.touch))
     free = max(int(np.argmax(height > -_SURELY_FREE)), phases.touch // 2)
     snap = find_snap(force, phases.touch, phases.top, force_noise)
     if snap is not None:
-        free = max(int(snap.sample - snap.width / 2), 1)
+        free = max(int(snap.sample - snap.width), 1)
         near = min(near, free)
         corners = [*corners, int(snap.sample) + 1]
     close = min(max(int(np.argmax(height > -_NEAR_BASELINE)), near // 2), near)
@@ -202,15 +211,21 @@ def _with_baseline(
     held = np.zeros(len(counts), dtype=bool)
     held[in_test] = test.held
     pull = None if snap is None else _pull(snap, height, phases, starts, len(counts))
-    if pull is not None:  # The fall's own shape is not known.
-        force_variance += pull.size**2 * pull.acts * (1 - pull.acts)
+    background = peak * background_terms(clock, block_height, *slope, max(ramp / duration, 1e-6), tail.size > 0)
+    if pull is not None:  # Neither the fall's own shape is known, nor whether the pull lasts.
+        falling = np.exp(-(((block_height - pull.contact) / pull.contact_error / 3) ** 2)) * (
+            np.arange(len(counts)) < top
+        )
+        force_variance += pull.size**2 * np.maximum(pull.acts * (1 - pull.acts), _UNKNOWN_FALL**2 * falling)
+        fading = np.exp(-np.maximum(block_height - pull.contact, 0) / _FADING_PULL)
+        background = np.vstack([background, pull.size * pull.acts * fading])
     return Blocks(
         phases.kind,
         block_time,
         block_height,
         means(force),
         force_variance,
-        height_variance=(height_noise / length) ** 2 / counts,
+        height_variance=(position_noise / length) ** 2 / counts,
         counts=counts,
         shares=shares,
         held=held,
@@ -220,7 +235,7 @@ def _with_baseline(
         top=max(top - 1, 0),
         length=float(length),
         peak=float(peak),
-        background=peak * background_terms(clock, block_height, *slope, max(ramp / duration, 1e-6), tail.size > 0),
+        background=background,
         compliance=compliance / length,
         origin=contact.height,
         drag=peak * drag_term(block_time, block_height, [top, len(starts)], max(ramp, 1e-6 * duration)),
@@ -234,7 +249,7 @@ def _pull(snap: Snap, height: Floats, phases: Phases, starts: Ints, blocks: int)
     fallen = np.clip((np.arange(phases.end) - snap.sample) / snap.width + 0.5, 0, 1)
     acts[: len(starts)] = block_means(fallen, starts, phases.end)
     around = np.arange(max(int(snap.sample) - 10, 0), min(int(snap.sample) + 12, phases.top + 1))
-    speed, contact = np.polyfit(around - snap.sample, height[around], 1)
+    speed, contact = np.polyfit(around - snap.sample - (snap.width - 1) / 4, height[around], 1)
     return Pull(acts, snap.force, float(contact), float(np.hypot(_LEAST_SNAP_ERROR, speed * snap.width / 2)))
 
 

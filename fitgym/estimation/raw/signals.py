@@ -10,6 +10,9 @@ from fitgym.common.jit import kernel
 _MOST_TRIPLES = 1000
 _MEDIAN_OF_NORMAL = 0.6745  # Of its absolute value.
 _OUTLIER = 3.5  # Standard deviations.
+_GROUP = 8  # Samples.
+_FEWEST_GROUPS = 40
+_FILTERED = (1.4, 12.0)  # Ratios of the two noise levels. A higher one is the signal's own curvature.
 _SHARED_CORRELATION = -0.5
 _ROUGH_NOISE = -0.4  # Neighbouring departures correlate at -2/3 for white noise, and at 1 for a smooth signal.
 _SHALLOWEST_VALLEY = 0.02  # Of the signal's mean size.
@@ -35,6 +38,22 @@ def white_noise(time: Floats, values: Floats) -> float:
     typical = np.partition(sizes, len(sizes) // 2)[len(sizes) // 2] / _MEDIAN_OF_NORMAL
     usual = sizes[sizes <= _OUTLIER * typical]
     return float(np.sqrt(usual @ usual / len(usual)))
+
+
+def height_noise(time: Floats, height: Floats) -> float:
+    """The white noise that would move block means as much. A sensor's filter hides noise from single samples.
+
+    A force needs no such care, since its residuals show all of its noise.
+    """
+    single = white_noise(time, height)
+    starts = np.arange(0, len(time) - _GROUP + 1, _GROUP)
+    if len(starts) < _FEWEST_GROUPS:
+        return single
+    stop = starts[-1] + _GROUP
+    grouped = math.sqrt(_GROUP) * white_noise(
+        block_means(time - time[0], starts, stop), block_means(height, starts, stop)
+    )
+    return grouped if _FILTERED[0] * single < grouped < _FILTERED[1] * single else single
 
 
 def shared_compliance(time: Floats, depth: Floats, force: Floats) -> float:

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from fitgym.common.arrays import Bools, Floats, Ints
-from fitgym.common.jit import kernel
+from fitgym.common.jit import inner_kernel, kernel
 from fitgym.solvers.fitting.levenberg_marquardt import Linearisation, Linearise
 
 _UNIT_STEP = 1e-7
@@ -224,7 +224,7 @@ def _differentiate(
     return jacobian, errors, rounding, settled
 
 
-@kernel
+@inner_kernel
 def _column(here: Floats, beside: Floats, offsets: Floats, weights: Floats, derivative: Floats) -> tuple[float, float]:
     """Fill in one parameter's `derivative`. Returns its norm, and that of its change over one step, if measured."""
     slope = 0.0
@@ -252,7 +252,7 @@ def _column(here: Floats, beside: Floats, offsets: Floats, weights: Floats, deri
     return math.sqrt(slope), math.inf
 
 
-@kernel
+@inner_kernel
 def _next_step(step: float, slope: float, bend: float, rounding: float, value: float) -> tuple[float, float]:
     """The central step that balances rounding against curvature, and the length over which the slope changes."""
     if not math.isfinite(slope + bend):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitgym.common.arrays import Bools, Floats, Ints
-from fitgym.common.jit import kernel
+from fitgym.common.jit import inner_kernel, kernel
 
 _LEAST_DAMPING = 1e-26  # Only keeps a singular system solvable.
 _DAMPING_BISECTIONS = 8  # They place the damping within a factor of 1.4.
@@ -215,7 +215,7 @@ def _advance(search: _Search, rows: Ints, at_trial: Linearisation, relative: flo
     return going_on[:count]
 
 
-@kernel
+@inner_kernel
 def _resize_trust_region(search: _Search, row: int, residual_ss: float) -> None:
     if search.residual_ss[row] == math.inf:
         search.trust_radius[row] *= math.sqrt(residual_ss)
@@ -229,7 +229,7 @@ def _resize_trust_region(search: _Search, row: int, residual_ss: float) -> None:
         search.trust_radius[row] = max(search.trust_radius[row], 2.5 * search.step_length[row])
 
 
-@kernel
+@inner_kernel
 def _return_scales(norms: Floats, longest_moves: Floats) -> Floats:
     """For the way back to a valley. Parameters that enter linearly are the sure way, so they move more freely."""
     scales = np.empty(len(norms))
@@ -241,7 +241,7 @@ def _return_scales(norms: Floats, longest_moves: Floats) -> Floats:
     return scales
 
 
-@kernel
+@inner_kernel
 def _dot(a: Floats, b: Floats) -> float:
     total = 0.0
     for i in range(len(a)):
@@ -249,7 +249,7 @@ def _dot(a: Floats, b: Floats) -> float:
     return total
 
 
-@kernel
+@inner_kernel
 def _triangulate(columns: Floats, norms: Floats, errors: Floats, factor: Floats, projected: Floats) -> None:
     """Modified Gram-Schmidt on k `columns` and the residuals after them. A column that only repeats others is lost."""
     k = len(projected)
@@ -275,7 +275,7 @@ def _triangulate(columns: Floats, norms: Floats, errors: Floats, factor: Floats,
                 projected[j] = along
 
 
-@kernel
+@inner_kernel
 def _gain_left(search: _Search, row: int) -> float:
     """What a Gauss-Newton step would gain, with the parameters held that press against a bound."""
     factor = search.factor[row]
@@ -286,7 +286,7 @@ def _gain_left(search: _Search, row: int) -> float:
     return _gain(factor, projected, step)
 
 
-@kernel
+@inner_kernel
 def _pressing(search: _Search, row: int, point: Floats, factor: Floats, projected: Floats) -> Bools:
     held = np.zeros(len(point), np.bool_)
     for j in range(len(point)):
@@ -299,7 +299,7 @@ def _pressing(search: _Search, row: int, point: Floats, factor: Floats, projecte
     return held
 
 
-@kernel
+@inner_kernel
 def _gain(factor: Floats, projected: Floats, step: Floats) -> float:
     gain = 0.0
     for i in range(len(step)):
@@ -308,7 +308,7 @@ def _gain(factor: Floats, projected: Floats, step: Floats) -> float:
     return gain
 
 
-@kernel
+@inner_kernel
 def _step(
     search: _Search, row: int, point: Floats, factor: Floats, projected: Floats, scales: Floats, radius: float
 ) -> tuple[float, float]:
@@ -355,7 +355,7 @@ def _step(
     return min(math.sqrt(length), radius), _gain(factor, projected, step)
 
 
-@kernel
+@inner_kernel
 def _damped_step(factor: Floats, projected: Floats, scales: Floats, damping: float, held: Bools, step: Floats) -> float:
     """Minimise `|projected - factor step|**2 + damping |scales step|**2` over what is not `held`, in place.
 

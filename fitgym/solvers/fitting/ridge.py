@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitgym.common.arrays import Floats, Ints
-from fitgym.common.jit import kernel
+from fitgym.common.jit import inner_kernel, kernel
 from fitgym.solvers.fitting.differences import unit_differences
 from fitgym.solvers.fitting.levenberg_marquardt import Solution, levenberg_marquardt
 from fitgym.solvers.fitting.quadrature import CHI_SQUARE_95, lattice
@@ -129,8 +129,9 @@ class Ridge:
 @kernel
 def _adjust_ends(ends: Floats, rows: Ints, chi_square: Floats) -> Ints:
     """Returns the rows whose `ends` had to change."""
-    changed = np.zeros(len(rows), np.bool_)
-    for n, row in enumerate(rows):
+    changed = np.empty(len(rows), np.int64)
+    count = 0
+    for row in rows:
         lowest = chi_square[row].min()
         first = _SLICES
         last = -1
@@ -144,16 +145,18 @@ def _adjust_ends(ends: Floats, rows: Ints, chi_square: Floats) -> Ints:
         if open_below or open_above:
             ends[row, 0] = max(low - (high - low), 0.0) if open_below else low
             ends[row, 1] = min(high + (high - low), 1.0) if open_above else high
-            changed[n] = True
+            changed[count] = row
+            count += 1
         elif 0 <= last - first < _FEWEST_SLICES - 1 and high - low > 1e-12:
             spacing = (high - low) / (_SLICES - 1)
             ends[row, 0] = low + max(first - 1, 0) * spacing
             ends[row, 1] = high - max(_SLICES - 2 - last, 0) * spacing
-            changed[n] = True
-    return rows[changed]
+            changed[count] = row
+            count += 1
+    return changed[:count]
 
 
-@kernel
+@inner_kernel
 def _precision_factor(factor: Floats, extra: Floats, fixed: int) -> Floats:
     """The triangle U with `U.T U = factor.T factor + diag(box + extra)`, for the parameter `fixed` held."""
     k = len(factor)
@@ -275,7 +278,7 @@ def _bent_lattice(slices: _Slices, axis: int, unit: Floats) -> tuple[Floats, Flo
     return on_slices, nodes, log_volumes
 
 
-@kernel
+@inner_kernel
 def _bell(centre: float, scale: float, share: float) -> tuple[float, float]:
     """A quantile of a logistic bell that is cut to [0, 1], and one over its density there."""
     centre = min(max(centre, -4 * scale), 1 + 4 * scale)
