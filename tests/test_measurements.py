@@ -12,6 +12,7 @@ from scipy.special import gamma
 
 import fitgym
 from fitgym import Curve, kvfd
+from fitgym.kvfd.materials import MATERIALS
 
 USABLE = ("ok", "tau-unidentified")
 SPHERE = kvfd.Sphere(5e-6)
@@ -242,3 +243,27 @@ def test_a_recording_with_a_bad_curve_keeps_the_others():
     assert result.status.values.tolist() == ["ok", "failed"]
     with pytest.raises(ValueError, match="must be curves"):
         fitgym.fit_recording("a.csv", SPHERE)
+
+
+def approached(probe, response):
+    """Through a baseline to a hold, with `response` as a function of the test."""
+    times = np.arange(1, 1001) / 200
+    force = np.append(np.zeros(300), response(kvfd.Relaxation(probe, 8e-7, 1, times)))
+    time = np.arange(-299, 1001) / 200
+    return Curve(time, 8e-7 * np.minimum(time, 1), noisy(force, 0.002))
+
+
+def test_a_slight_misfit_is_a_poor_fit_if_another_material_would_change_the_answer():
+    solid = MATERIALS["sls"](0.5)
+    curve = approached(SPHERE, lambda test: test.response_of(solid)(np.array([[3e3, 0.5, 0.5]]))[0])
+    row = fit(curve, SPHERE)
+    assert (row["status"], row["r2"] > 0.99) == ("poor-fit", True)
+    assert "another material" in row["message"]
+    assert fit(curve, SPHERE, model="sls")["status"] == "ok"
+
+
+def test_a_rounded_apex_that_was_not_given_is_a_poor_fit():
+    rounded = kvfd.Pyramid(0.4, apex_radius=2e-7)
+    curve = approached(rounded, lambda test: test.response(THETA))
+    assert "blunter probe" in fit(curve, kvfd.Pyramid(0.4))["message"]
+    assert covers(fit(curve, rounded), TRUTH)

@@ -28,6 +28,8 @@ _LARGEST_STRAIN = 0.2
 class Finding(enum.IntFlag):
     NO_RESPONSE = enum.auto()
     WRONG_SHAPE = enum.auto()
+    OTHER_MATERIAL = enum.auto()
+    BLUNTER_PROBE = enum.auto()
     NO_MODULUS = enum.auto()
     UNCONVERGED = enum.auto()
     NO_BASELINE = enum.auto()
@@ -56,6 +58,8 @@ class Finding(enum.IntFlag):
 _POOR_FITS = {
     Finding.NO_RESPONSE: "the fit explains no more than noise would",
     Finding.WRONG_SHAPE: "the residuals have a shape that noise does not explain",
+    Finding.OTHER_MATERIAL: "another material fits far better and has other values, so try another model",
+    Finding.BLUNTER_PROBE: "the force rises as under a blunter probe, so check its shape and the radius of its apex",
     Finding.NO_MODULUS: f"the curve leaves E_ref open by a factor of over {_USELESS_MODULUS_RATIO:g}",
     Finding.UNCONVERGED: "the search did not converge",
     Finding.NO_BASELINE: "there is no baseline before contact, so the curve may start in contact",

@@ -9,9 +9,10 @@ from fitgym.common.arrays import Bools, Floats
 from fitgym.estimation.dataset import packed
 from fitgym.estimation.estimate import GLOBAL_WEIGHTS, Estimate, Misfit, Summary, quantity_names, summarise
 from fitgym.estimation.raw import alternatives
+from fitgym.estimation.raw.adequacy import other_causes
 from fitgym.estimation.raw.blocks import Blocks
 from fitgym.estimation.raw.joint import Fit, best_fit, descend, refit
-from fitgym.estimation.raw.linearised import explore
+from fitgym.estimation.raw.linearised import Expansion, expand, explore
 from fitgym.estimation.raw.measurement import Measurement, Nuisance
 from fitgym.estimation.status import (
     MEASURED_MODEL_ERROR,
@@ -92,7 +93,7 @@ def analyse(
 
     # A half-space that the curve rules out still gives the estimate, but the intervals are the layer's.
     ruled_out = layered is not None and fit.noise.misfits
-    fits, estimate = _explored(others if ruled_out else [fit, *others], misfit)
+    fits, expansions, estimate = _explored(others if ruled_out else [fit, *others], misfit)
     summaries = summarise(estimate, method, t_ref)
     summary = summaries.of_curve(0)
     if summary.at_bound[0, 0] and material.prior == material.default_prior():
@@ -115,6 +116,8 @@ def analyse(
             findings |= Finding.UNCONVERGED
     _add_least_doubts(summary, fit)
 
+    closest = int(np.argmax([each.r2 for each in fits]))
+    findings |= other_causes(fits[closest], expansions[closest], summary, t_ref)
     findings |= Finding(int(depth_findings(probe, fit.depth.max(keepdims=True))[0] | determined_findings(summary)[0]))
     if _lacks_baseline(blocks, summary):
         findings |= Finding.NO_BASELINE
@@ -158,18 +161,24 @@ def _modulus_error(fit: Fit) -> float:
     return float(np.log(prior.from_unit(start + shift * np.eye(len(prior))[0])[0] / fit.params[0]))
 
 
-def _explored(fits: list[Fit], misfit: Misfit) -> tuple[list[Fit], Estimate]:
+def _explored(fits: list[Fit], misfit: Misfit) -> tuple[list[Fit], list[Expansion], Estimate]:
     """Along the ridge through each fit, which may prove to hold a better optimum."""
-    estimate, gains = explore(fits, misfit)
+    expansions = [expand(fit) for fit in fits]
+    estimate, gains = explore(fits, expansions, misfit)
     if gains.max() <= _OTHER_OPTIMUM:
-        return fits, replace(estimate, misfit=replace(misfit, converged=np.array([True])))  # Even if on a kink.
+        return (
+            fits,
+            expansions,
+            replace(estimate, misfit=replace(misfit, converged=np.array([True]))),
+        )  # Even if on a kink.
     moved = []
     for fit, best in zip(fits, estimate.best, strict=True):
         material = fit.measurement.material
         k = len(material.prior)
         start = np.concatenate([material.to_search(best[:k]), best[k:], fit.point[len(best) :]])
         moved.append(descend(fit.measurement, fit.noise, np.array([start, fit.point])))
-    return moved, explore(moved, misfit)[0]
+    expansions = [expand(fit) for fit in moved]
+    return moved, expansions, explore(moved, expansions, misfit)[0]
 
 
 def _misfit(fit: Fit, closest: Fit, elastic: Fit) -> Misfit:

@@ -70,12 +70,11 @@ def _width(name: str, fit: Fit) -> float:
     return min(nuisance.high - nuisance.low, _WIDEST_NUISANCE)
 
 
-def explore(fits: list[Fit], misfit: Misfit) -> tuple[Estimate, Floats]:
+def explore(fits: list[Fit], expansions: list[Expansion], misfit: Misfit) -> tuple[Estimate, Floats]:
     """One estimate for each of several fits of one material to one curve, and how far each could fall in chi-square.
 
     Its points are the prior's parameters, and then the nuisance that places the contact, if there is one.
     """
-    expansions = [expand(fit) for fit in fits]
     material = fits[0].measurement.material
     rates = fits[0].measurement.rates
     placing = _placing(fits[0])

@@ -211,6 +211,9 @@ class Measurement:
         return DepthResponse(times, self.rates, self._response.unloading)
 
     def _laws(self, values: dict[str, Floats]) -> Floats:
+        if "bluntness" in values:  # The share of the force at one travel that rises with half a power less.
+            blunt = tabulate_law(self.probe.force(self._depths) / np.sqrt(np.maximum(_LAW_RANGE * _LAW_DEPTHS, 1e-12)))
+            return np.asarray(self._law + values["bluntness"][..., None] * (blunt - self._law))
         if "layer" not in values:
             return self._law
         if self._layer_terms is None:

@@ -15,7 +15,7 @@ from fitgym.estimation.raw.analysis import Analysis, analyse
 from fitgym.estimation.raw.curve import Curve
 from fitgym.estimation.raw.from_contact import exact_test
 from fitgym.estimation.raw.joint import Fit, best_fit, refit
-from fitgym.estimation.raw.linearised import explore
+from fitgym.estimation.raw.linearised import expand, explore
 from fitgym.estimation.raw.measurement import time_scale_of
 from fitgym.estimation.raw.preparation import Window, prepare
 from fitgym.estimation.status import MEASURED_MODEL_ERROR, NOMINAL_MODEL_ERROR
@@ -140,7 +140,7 @@ def _zener_comparison(analysis: Analysis, model: str) -> tuple[Fit, Row]:
     """The fractional Zener model's least-squares fit, and whether it is clearly the better one."""
     material = FractionalZener(analysis.summary.material.time_scale)
     zener = best_fit(analysis.fit.measurement.changed(material=material))
-    estimate, _ = explore([zener], analysis.misfit)
+    estimate, _ = explore([zener], [expand(zener)], analysis.misfit)
     values = summarise(estimate, "least-squares", analysis.t_ref).values[: len(material.parameters)]
     rival = refit(zener, analysis.fit.measurement)
     better = 1 - rival.r2 > _CLEAR_RATIO * (1 - zener.r2) and rival.chi_square > zener.chi_square + _LEAST_GAIN
