@@ -17,6 +17,7 @@ from raw_curves import pieces, simulate, write_jpk
 
 import fitgym
 from fitgym import kvfd
+from fitgym.lab import recordings
 from fitgym.lab.raw import batch, files, spreading
 from fitgym.lab.readers import curves
 
@@ -231,7 +232,7 @@ def test_processes_and_a_cluster_give_the_rows_of_one_process(command, monkeypat
 def test_an_interrupted_run_keeps_its_rows_under_another_name(command, monkeypatch):
     write_jpk("m.jpk-force-map", dict.fromkeys(range(3), CURVE), grid=(1, 3))
     monkeypatch.setattr(spreading, "_PART", 1)
-    analyse, calls = files.fit_curve, []
+    analyse, calls = recordings.fit_curve, []
 
     def interrupted(*arguments):
         calls.append(1)
@@ -239,7 +240,7 @@ def test_an_interrupted_run_keeps_its_rows_under_another_name(command, monkeypat
             raise KeyboardInterrupt
         return analyse(*arguments)
 
-    monkeypatch.setattr(files, "fit_curve", interrupted)
+    monkeypatch.setattr(recordings, "fit_curve", interrupted)
     assert command("fit", "m.jpk-force-map", *SPHERE, "--out", "out")[0] == 130
     assert [path.name for path in Path("out").iterdir()] == ["unfinished-fits.csv"]
     assert pd.read_csv("out/unfinished-fits.csv").curve.tolist() == [0, 1]
@@ -304,7 +305,7 @@ def sphere(radius):
             1,
             2.84e9,
             0.348,
-            None,
+            "poor-fit",
         ),
         (
             "rheos/Epi*",
@@ -363,3 +364,24 @@ def test_jpk_curves_are_those_of_afmformats(shared_data, pattern):
         assert ours[index].time == pytest.approx(theirs.get_data("time", index))
     ArchiveCache.open_archives.pop(path).close()
     assert ours.grid is None or ours.place(len(ours) - 1).row < ours.grid.shape[0]
+
+
+def test_published_load_unload_curves_determine_alpha_ref(shared_data):
+    widths = []
+    for pattern, radius, t_ref in [
+        ("afmformats/force-save*", 18.64e-6, 0.3),
+        ("afmformats/*map2x2*", 18.64e-6, 0.08),
+        ("nanite/*mitotic*", 10e-6, 0.2),
+        ("pyfmrheo/map*", 5e-6, 0.02),
+    ]:
+        curve = fitgym.read(next(shared_data.glob(pattern)))[0]
+        result = fitgym.fit_recording(curve, kvfd.Sphere(radius), reference_time=t_ref)
+        widths.append(float(result.alpha_ref_high - result.alpha_ref_low))
+    assert np.median(widths) < 0.15
+
+
+def test_a_map_from_python_is_drawn_the_right_way_up(tmp_path):
+    write_jpk(tmp_path / "m.jpk-force-map", {number: made(number + 1.0) for number in range(4)}, grid=(2, 2))
+    result = fitgym.fit_recording(fitgym.read(tmp_path / "m.jpk-force-map"), kvfd.Sphere(5e-6), reference_time=0.3)
+    image = fitgym.plot_images(result).axes[0].images[0].get_array()
+    assert image.filled() == pytest.approx(MODULUS * np.array([[4, 3], [1, 2]]), rel=0.01)

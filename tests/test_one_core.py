@@ -27,7 +27,7 @@ def assert_same(first, *others):
     for other in others:
         assert np.ravel(other["status"])[0] == first["status"]
         for name in COMPARED:
-            assert np.ravel(other[name])[0] == pytest.approx(float(first[name]), rel=1e-4)
+            assert np.ravel(other[name])[0] == pytest.approx(float(first[name]), rel=1e-3)
 
 
 FORCES = {

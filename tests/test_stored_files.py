@@ -41,6 +41,7 @@ def test_a_stored_result_opens_whole_and_its_settings_repeat_it(folder, command)
         assert image.E_ref.values[-1] == pytest.approx(table.E_ref)
         assert image.status.values[-1].tolist() == table.status.tolist()
         assert fitgym.compare_regions(image, *np.eye(2, dtype=bool)[:, None]).median_2["alpha"] == image.alpha[0, 1]
+        assert len(fitgym.plot_images(image).axes) >= 4
     assert command("fit", "--settings", str(folder / "settings.json"), "--out", "out")[0] == 0
     again = pd.read_csv("out/fits.csv")
     assert set(table.columns) <= set(again.columns)

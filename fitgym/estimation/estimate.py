@@ -114,13 +114,15 @@ def _hold_estimates(material: Material, values: Floats) -> None:
             values[index] = values[index].clip(bound.low, bound.high)
 
 
-def summarise(estimate: Estimate, method: str, t_ref: float) -> Summary:
-    """The estimates and 95% intervals by `method`."""
+def summarise(estimate: Estimate, method: str, t_ref: float, with_profile: bool = False) -> Summary:
+    """The estimates and 95% intervals by `method`. `with_profile`, a posterior's intervals hold the profile's too."""
     material = estimate.material
     prior = material.prior
     quantities = partial(_quantities, material, t_ref)
     points = np.concatenate([estimate.best[None], estimate.profile.swapaxes(0, 1)])
-    values = _from_profile(np.array(quantities(points)), len(quantity_names(material)))
+    slope = quantity_names(material).index("alpha_ref")  # It may be zero, and those before it may not.
+    values = _from_profile(np.array(quantities(points)), positive=slope)
+    values[slope] = np.maximum(values[slope], 0)
     profiled = values.copy()
     tau_ratio = np.ones(len(estimate.best))
     if "tau" in material.parameters:
@@ -133,7 +135,7 @@ def summarise(estimate: Estimate, method: str, t_ref: float) -> Summary:
             values[..., rows] = _from_posterior(material, quantities, *estimate.posterior(rows))
         # A misfit widens the posterior, but is no noise, and must not let the prior move the estimate.
         values[:, 0] = np.where(estimate.misfit.stands_out, profiled[:, 0], values[:, 0])
-        if len(prior) > _MOST_ON_A_RIDGE:
+        if with_profile or len(prior) > _MOST_ON_A_RIDGE:
             values[:, 1] = np.minimum(values[:, 1], profiled[:, 1])
             values[:, 2] = np.maximum(values[:, 2], profiled[:, 2])
     _hold_estimates(material, values)

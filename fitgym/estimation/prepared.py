@@ -160,9 +160,8 @@ class Estimator:
         if bead is None:
             return None
         deep = depth > DEEP_BEAD * bead.radius
-        if isinstance(
-            self.test, kvfd.Creep
-        ):  # The same table serves, for the depth at which Hertz's law has that force.
+        if isinstance(self.test, kvfd.Creep):
+            # The same table serves, for the depth at which Hertz's law has the bead's force.
             engine = self.engine
             curves = np.where(curves > 0, probe.depth(bead.force(np.abs(curves))), curves)
         else:

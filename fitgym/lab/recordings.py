@@ -1,7 +1,7 @@
 """`fitgym.fit_recording`."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -59,32 +59,44 @@ def fit_recording(
         check_probe(probe)
         probe = on_layer(probe, thickness)
 
-    def fitted(curve: Curve, options: CurveOptions) -> Row:
+    def probe_of(curve: Curve) -> kvfd.Probe:
         if probe is not None:
-            return fit_curve(curve, probe, options).row
+            return probe
         if curve.probe is None:
             raise ValueError("the probe is not known; give it, as in kvfd.Sphere(5e-6)")
-        return fit_curve(curve, on_layer(curve.probe, thickness), options).row
+        return on_layer(curve.probe, thickness)
 
     settings = {"model": model, "method": method, "probe": "the file's" if probe is None else repr(probe)}
     if isinstance(recording, Curve):
-        return rows_dataset([fitted(recording, options)], options.names, settings).squeeze("curve", drop=True)
-    if not isinstance(recording, Recording) and not all(isinstance(curve, Curve) for curve in recording):
-        raise ValueError(f"the recording must be curves, as fitgym.read(path) gives them, got {recording!r:.60}")
+        row = fit_curve(recording, probe_of(recording), options).row
+        return _dataset([row], options.names, settings).squeeze("curve", drop=True)
+    if not isinstance(recording, Recording):
+        if not (isinstance(recording, Sequence) and all(isinstance(curve, Curve) for curve in recording)):
+            raise ValueError(f"the recording must be curves, as fitgym.read(path) gives them, got {recording!r:.60}")
+        recording = Recording(len(recording), recording.__getitem__)
     rows = []
     with progress_bar("Fitting curves", len(recording), delay=2.0) as advance:
-        for index in range(len(recording)):
-            row: Row = {}
-            try:
-                if isinstance(recording, Recording) and (place := recording.place(index)):
-                    row |= vars(place)
-                row |= fitted(recording[index], options)
-                options = replace(options, reference_time=row["t_ref"])
-            except Exception as error:  # Whatever one curve does, it must not cost the others.
-                row |= failure(error)
+        for row in fitted_rows(recording, range(len(recording)), probe_of, options):
             rows.append(row)
             advance(1)
-    return rows_dataset(rows, options.names, settings)
+    return _dataset(rows, options.names, settings)
+
+
+def fitted_rows(
+    recording: Recording, indices: range, probe_of: Callable[[Curve], kvfd.Probe], options: CurveOptions
+) -> Iterator[Row]:
+    """One for each curve, with its place in any map. All take the reference time of the first that is fitted."""
+    for index in indices:
+        row: Row = {}
+        try:
+            if place := recording.place(index):
+                row |= vars(place)
+            curve = recording[index]
+            row |= fit_curve(curve, probe_of(curve), options).row
+            options = replace(options, reference_time=row["t_ref"])
+        except Exception as error:  # Whatever one curve does, it must not cost the others.
+            row |= failure(error)
+        yield row
 
 
 def failure(error: Exception) -> Row:
@@ -96,7 +108,7 @@ def failure(error: Exception) -> Row:
     return {"status": "failed", "message": cause}
 
 
-def rows_dataset(rows: list[Row], names: Sequence[str], settings: dict[str, str]) -> "xr.Dataset":
+def _dataset(rows: list[Row], names: Sequence[str], settings: dict[str, str]) -> "xr.Dataset":
     variables = {
         name: np.array([row.get(name, "") for row in rows], object)
         if name in TEXT_NAMES

@@ -1,13 +1,21 @@
-"""Whether a small misfit matters. It does if another material or probe explains it, and would change the answer."""
+"""How large a raw curve's misfit is, and whether a small one matters.
+
+It does if another material or a blunter probe explains it, and would change the answer.
+"""
 
 import numpy as np
 
-from fitgym.estimation.estimate import Summary
+from fitgym.common.arrays import Bools
+from fitgym.estimation.estimate import Misfit, Summary
 from fitgym.estimation.raw.joint import Fit, refit
 from fitgym.estimation.raw.linearised import Expansion
 from fitgym.estimation.raw.measurement import Nuisance
-from fitgym.estimation.status import Finding
+from fitgym.estimation.status import MEASURED_MODEL_ERROR, Finding
 
+_WORST_HOLD = 0.25  # Of the change in the hold that an elastic sample would not show.
+_LEAST_HOLD_MISFIT = 1e-3  # Of the peak force.
+_FEWEST_HELD = 8  # Blocks.
+_SMOOTH_SHARE = 0.6  # Of the residuals' variance, which neighbours must share for a shape.
 _MOST_OF_IT = 0.85  # Of the smooth part of the residuals' sum of squares. Real misfits have several causes at once.
 _CLEAR_GAIN = 20.0  # In variances of one block's residual.
 _LEAST_CORRELATION = 0.15  # Between neighbouring residuals. Below it no material could gain that much.
@@ -17,6 +25,42 @@ _SLOPE_MARGIN = 0.01
 _BLUNTNESS = Nuisance(0.0, 1.0, start=0.2)
 _LEAST_BLUNTNESS = 0.1  # Less moves the modulus by a few percent at most.
 _MOST_BY_THE_PROBE = 0.6  # As `_MOST_OF_IT`, for a cause with one parameter, which explains less by chance.
+
+
+def misfit_of(fit: Fit, closest: Fit, elastic: Fit) -> Misfit:
+    """Its size is that of the `closest` geometry. In a hold, it also counts against the change that is viscous."""
+    blocks = fit.blocks
+    size = _smooth_part(closest, blocks.tested) / blocks.peak
+    held = blocks.held & blocks.fitted
+    if held.sum() >= _FEWEST_HELD and (in_hold := _smooth_part(closest, held)) > _LEAST_HOLD_MISFIT * blocks.peak:
+        viscous = np.sqrt(
+            np.cov(((closest.curve - elastic.curve) * closest.yielding)[held], aweights=blocks.shares[held])
+        )
+        size = max(size, MEASURED_MODEL_ERROR * in_hold / (_WORST_HOLD * float(viscous) + 1e-300))
+    tested = blocks.tested
+    # The noise that single samples show, since a misfit must not hide the response.
+    explained = (fit.measured**2 - fit.residuals**2)[tested] @ (1 / (blocks.force_variance[tested] + 1e-300))
+    values = {
+        "r2": fit.r2,
+        "chi_square": fit.chi_square,
+        "doubtful": fit.noise.misfits,
+        "stands_out": closest.noise.misfits,
+        "size": size,
+        "explained": explained,
+        "worse_than_constant": False,  # Under a constant load, a constant is the right force.
+        "converged": fit.converged,
+    }
+    return Misfit(**{name: np.array([value]) for name, value in values.items()})
+
+
+def _smooth_part(fit: Fit, where: Bools) -> float:
+    """The RMS of the residuals that neighbours share, if that is more than what they do not."""
+    blocks = fit.blocks
+    residuals = (fit.residuals * fit.yielding)[where]
+    # Blocks that are very noisy, as in ringing, say nothing of a shape.
+    weights = blocks.shares[where] / (1 + blocks.force_variance[where] / (MEASURED_MODEL_ERROR * blocks.peak) ** 2)
+    shared = weights[1:] @ (residuals[1:] * residuals[:-1]) / weights[1:].sum()
+    return float(np.sqrt(shared)) if shared > _SMOOTH_SHARE * weights @ residuals**2 / weights.sum() else 0.0
 
 
 def other_causes(fit: Fit, expansion: Expansion, summary: Summary, t_ref: float) -> Finding:

@@ -1,6 +1,7 @@
 """What else a curve may have been measured under: a thin layer, a deep bead, a later contact, a pull."""
 
 from dataclasses import fields, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,13 +18,29 @@ REJECTED = 9.0
 _CLEAR_GAIN = 4.2  # In chi-square. Noise alone gives more in 2% of curves, for a parameter that is bounded at zero.
 _AGAINST_A_TABLE = 3.5  # Times that gain.
 _CLEAR_RATIO = 1.5  # Of two misfits. Smooth residuals are too few independent ones for the test above.
-_WORTH_A_SEARCH = 1.0  # In chi-square.
+_LIKELY_GAIN = 1.0  # Noise alone gives more in 16% of curves.
+_ROUGH_TOLERANCE = 0.25  # In chi-square.
 _THINNEST_LAYER = 1.2  # The half-space fit's contact width over the thickness. The published series reach about 1.
-_DISTINCT_LAYER = 0.4
+_DISTINCT_LAYER = 0.4  # The same ratio.
 _EARLIER_CONTACT = 0.12  # Of the depth, under that layer.
 _SOFT_CANTILEVER = 0.25  # Its deflection, as a share of the travel.
 _PULL = Nuisance(0.0, 0.5, start=0.04)  # Of the peak force.
 _LATEST_CONTACT = 0.5  # Of a table's depth.
+
+
+class Evidence(NamedTuple):
+    """A fit under other conditions. A clear one is reported, and a likely one only widens the intervals."""
+
+    clear: Fit | None = None
+    likely: Fit | None = None
+
+
+def _evidence(other: Fit, fit: Fit) -> Evidence:
+    if _clearly_better(other, fit):
+        return Evidence(clear=settle(other))
+    if fit.blocks.contact_time is None and other.chi_square < fit.chi_square - _LIKELY_GAIN:
+        return Evidence(likely=other)
+    return Evidence()
 
 
 def _clearly_better(other: Fit, fit: Fit) -> bool:
@@ -38,30 +55,29 @@ def _clearly_better(other: Fit, fit: Fit) -> bool:
     return bool(gain > 0 and (gain * ratio > margin * _CLEAR_GAIN or ratio > _CLEAR_RATIO))
 
 
-def thin_layer(fit: Fit) -> Fit | None:
-    """The fit with a free thickness, if the curve asks for one."""
+def thin_layer(fit: Fit) -> Evidence:
+    """For a layer of any thickness."""
     probe = fit.measurement.probe
     if not isinstance(probe, Indenter) or isinstance(probe, kvfd.FlatPunch) or probe.thickness is not None:
-        return None  # A punch's contact does not grow, so its curve cannot show a layer.
+        return Evidence()  # A punch's contact does not grow, so its curve cannot show a layer.
     depth = fit.depth.max()
     if depth <= 0:
-        return None
+        return Evidence()
     # The layer is measured at the whole travel, and can be no thinner than the depth.
     thinnest = max(probe.contact_width(depth) / _THINNEST_LAYER, depth)
-    layer = Nuisance(0.0, probe.contact_width(fit.blocks.length) / thinnest)
-    measurement = fit.measurement.changed(layer=layer)
-    starts = np.tile(np.append(fit.point, 0.0), (2, 1))
+    width = probe.contact_width(fit.blocks.length)
+    measurement = fit.measurement.changed(layer=Nuisance(0.0, width / thinnest))
     # A faint layer looks much like a later contact, so a second search begins from a distinct one.
-    starts[1, -1] = min(
-        _DISTINCT_LAYER * probe.contact_width(fit.blocks.length) / probe.contact_width(depth), layer.high
-    )
+    thickness = max(probe.contact_width(depth) / _DISTINCT_LAYER, thinnest)
     params = fit.params.copy()
-    params[0] /= 1.25 * probe.layer_factor(np.array(depth), starts[1, -1] / probe.contact_width(fit.blocks.length))
-    starts[1, : len(params)] = measurement.material.to_search(measurement.material.prior.clip(params))
+    params[0] /= probe.layer_factor(np.array(depth), 1 / thickness) * (1 + _EARLIER_CONTACT) ** 2
+    distinct = np.append(fit.point, width / thickness)
+    distinct[: len(params)] = measurement.material.to_search(measurement.material.prior.clip(params))
     if "contact" in fit.values:
-        starts[1, len(params)] -= _EARLIER_CONTACT * depth / fit.blocks.length
-    layered = descend(measurement, fit.noise, starts[1:] if fit.noise.misfits else starts, _WORTH_A_SEARCH / 4)
-    return settle(layered) if _clearly_better(layered, fit) else None
+        distinct[len(params)] -= _EARLIER_CONTACT * depth / fit.blocks.length
+    starts = np.array([distinct] if fit.noise.misfits else [distinct, np.append(fit.point, 0.0)])
+    layered = descend(measurement, fit.noise, starts, _ROUGH_TOLERANCE)
+    return _evidence(layered, fit)
 
 
 def thickness_of(layered: Fit) -> float:
@@ -82,7 +98,7 @@ def deep_bead(fit: Fit) -> Fit | None:
     bead = as_bead(fit.measurement.probe, fit.depth.max())
     if bead is None:
         return None
-    exact = refit(fit, fit.measurement.changed(probe=bead), _WORTH_A_SEARCH / 4)
+    exact = refit(fit, fit.measurement.changed(probe=bead), _ROUGH_TOLERANCE)
     if exact.chi_square > fit.chi_square + REJECTED:
         return None
     return settle(exact) if _clearly_better(exact, fit) else exact
@@ -99,12 +115,9 @@ def late_contact(fit: Fit) -> Fit | None:
     return settle(later) if _clearly_better(later, fit) else None
 
 
-def hidden_pull(fit: Fit) -> tuple[Fit | None, Fit | None]:
-    """A soft cantilever jumps in at a pull, which then leaves no dip. The fit with a clear one, or a likely one."""
+def hidden_pull(fit: Fit) -> Evidence:
+    """For a pull at contact that left no dip, because a soft cantilever jumped in."""
     blocks = fit.blocks
     if "drag" not in fit.values or blocks.pull is not None or blocks.compliance * blocks.peak < _SOFT_CANTILEVER:
-        return None, None
-    pulled = refit(fit, fit.measurement.changed(hidden_pull=_PULL), _WORTH_A_SEARCH / 4)
-    if _clearly_better(pulled, fit):
-        return settle(pulled), None
-    return None, pulled if pulled.chi_square < fit.chi_square - _WORTH_A_SEARCH else None
+        return Evidence()
+    return _evidence(refit(fit, fit.measurement.changed(hidden_pull=_PULL), _ROUGH_TOLERANCE), fit)

@@ -13,6 +13,7 @@ _ROUGHEST_TAIL = 3.0  # Times the scatter of the approach. Anything rougher is a
 # What is expected before the data speak, as shares of the peak force.
 _LEAST_SLOPES = (0.01, 0.02)  # The tilt over the ramp, and the drift over the test.
 _LARGEST_UNSEEN_SLOPE = 0.08
+_CANCELLED = 1.6
 _SEEN_DRAG = 0.1
 _UNSEEN_DRAG = 0.01
 
@@ -37,6 +38,8 @@ def background_terms(time: Floats, height: Floats, slope: float, error: float, r
     seen = np.abs(slope) / np.array([1, ramp])
     certain = max(abs(slope) - 2 * error, 0) / np.array([1, ramp])
     tilt, drift = np.hypot(_LEAST_SLOPES, np.minimum(seen, np.maximum(certain, _LARGEST_UNSEEN_SLOPE)))
+    # A slope that is there at all may be what a larger tilt and drift leave of each other.
+    tilt, drift = np.array([tilt, drift]) * (_CANCELLED if certain[0] > 0 else 1)
     if has_tail:  # The retract measures the drift.
         drift = max(drift, _LARGEST_UNSEEN_SLOPE)
     return np.array([np.ones(len(time)), tilt * height, drift * time])

@@ -118,12 +118,12 @@ def blocks_from_contact(curve: Curve, probe: kvfd.Probe, corners: list[int], ram
 
 
 def is_exact(test: kvfd.Measured) -> bool:
-    """Whether a history is whole, and was set and not measured: straight but for a few corners, and free of noise."""
-    if len(test.times) < 3:
-        return True
-    bends = np.abs(departures(test.times, test.depth, np.arange(1, len(test.times) - 1)))
+    """Whether a history is whole, and was set and not measured: smooth but for a few corners, and free of noise."""
     peak = np.abs(test.depth).max()
-    return bool(abs(test.depth[0]) < _MOSTLY_LOADED * peak and np.count_nonzero(bends > _EXACT * peak) <= _MOST_CORNERS)
+    bends = departures(test.times, test.depth, np.arange(1, len(test.times) - 1))
+    wiggles = departures(test.times[1:-1], bends, np.arange(1, len(bends) - 1))
+    rough = np.minimum(np.abs(bends[1:-1]), np.abs(wiggles)) > _EXACT * peak
+    return bool(abs(test.depth[0]) < _MOSTLY_LOADED * peak and np.count_nonzero(rough) <= _MOST_CORNERS)
 
 
 def exact_test(curve: Curve, probe: kvfd.Probe, blocks: Blocks) -> tuple[kvfd.Test, Floats] | None:

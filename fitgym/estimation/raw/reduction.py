@@ -11,6 +11,7 @@ from fitgym.estimation.raw.signals import block_sizes, even_starts
 _RAMP_BLOCKS = 56
 _HOLD_BLOCKS = 48
 _UNLOADING_BLOCKS = 32
+_SPLIT_AFTER_TURN = 8  # Blocks that are halved.
 _CYCLE_BLOCKS = 600
 _HOLD_WEIGHT = 76  # In blocks of the ramp.
 _AROUND_CORNERS = np.array([-6, -3, -1, 0, 1, 2, 4, 7])
@@ -28,6 +29,9 @@ def divide_test(time: Floats, height: Floats, first: int, phases: Phases, corner
     """Blocks from the sample `first` to the end. They shrink toward the top and `corners`, which a mean would cut."""
     even = _even_effort(time, height, first, phases)
     starts = np.union1d(even, np.array([phases.top + 1, *corners])[:, None] + _AROUND_CORNERS)
+    if phases.kind == "load-unload":  # The depth behind a cantilever bends sharply after the turn.
+        half_block = (phases.end - phases.top) // (2 * _UNLOADING_BLOCKS)
+        starts = np.union1d(starts, even[even > phases.top][:_SPLIT_AFTER_TURN] + half_block)
     starts = starts[(starts >= first) & (starts < phases.end)]
     shares = block_sizes(starts, phases.end) / block_sizes(even, phases.end)[even.searchsorted(starts, "right") - 1]
     held = (starts > phases.top) & (phases.kind in HOLDS)

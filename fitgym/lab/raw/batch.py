@@ -9,8 +9,8 @@ from typing import Any
 
 from fitgym.common.progress import progress_bar
 from fitgym.common.storage import prepare_folder, replacing
-from fitgym.estimation.raw.rows import Row
-from fitgym.lab.raw.files import FileSettings, Outcome, analysed, find_files, open_recording
+from fitgym.estimation.raw.rows import Row, fit_curve
+from fitgym.lab.raw.files import FileSettings, Outcome, find_files, open_recording
 from fitgym.lab.raw.report import REPORT, write_report
 from fitgym.lab.raw.spreading import fit_curves
 from fitgym.lab.results import RESULTS, SETTINGS, UNFINISHED, as_text, holds_only_failures, table_columns
@@ -100,7 +100,7 @@ def _draw_fits(out: Path, outcomes: list[Outcome], settings: FileSettings, plots
         for row, path in zip(rows, paths, strict=True):
             curve = open_recording(Path(row["file"]), settings)[row["curve"]]
             with replacing(path) as scratch:
-                plot_fit(scratch, row, analysed(curve, settings, row["t_ref"]))
+                plot_fit(scratch, row, fit_curve(curve, settings.probe_of(curve), settings.options_at(row["t_ref"])))
             advance(1)
     return list(zip(rows, paths, strict=True))
 

@@ -6,14 +6,15 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 
+from fitgym import kvfd
 from fitgym.estimation.dataset import FORMAT_VERSION
 from fitgym.estimation.raw.curve import Curve
-from fitgym.estimation.raw.rows import CurveOptions, CurveResult, Row, fit_curve
+from fitgym.estimation.raw.rows import CurveOptions, Row
 from fitgym.lab.probe_choice import ProbeChoice
 from fitgym.lab.readers import MAP_SUFFIXES, SUFFIXES, read
 from fitgym.lab.readers.curves import Calibration, Grid, Recording
 from fitgym.lab.readers.tables import check_columns
-from fitgym.lab.recordings import failure
+from fitgym.lab.recordings import failure, fitted_rows
 from fitgym.lab.results import RESULTS, UNFINISHED
 
 
@@ -29,6 +30,16 @@ class FileSettings:
     def __post_init__(self) -> None:
         if self.columns is not None:
             check_columns(self.columns)
+
+    def probe_of(self, curve: Curve) -> kvfd.Probe:
+        """Raises ValueError, with the option to give, if the curve lacks something."""
+        if curve.measure == "height" and curve.spring_constant is None:
+            raise ValueError("depth is height less the cantilever's deflection, so give --spring-constant")
+        return self.probe.resolve(curve.probe)
+
+    def options_at(self, t_ref: float | None) -> CurveOptions:
+        """With that reference time, unless the user gave one."""
+        return replace(self.options, reference_time=self.options.reference_time or t_ref)
 
 
 @dataclass(frozen=True)
@@ -72,18 +83,14 @@ def fit_part(file: Path, first: int, stop: int | None, settings: FileSettings, t
         recording = open_recording(file, settings)
     except (ValueError, OSError) as error:
         return [Outcome(label | failure(error))]
-    outcomes = []
-    for index in range(len(recording))[first:stop]:
-        row, place = label | {"curve": index}, None
-        try:
-            if place := recording.place(index):
-                row |= vars(place)
-            row |= analysed(recording[index], settings, t_ref).row
-            t_ref = t_ref or row["t_ref"]
-        except Exception as error:  # Whatever one curve does, it must not cost the others.
-            row |= failure(error)
-        outcomes.append(Outcome(row, 1 / len(recording), map_of(file) if place else None, recording.grid))
-    return outcomes
+    indices = range(len(recording))[first:stop]
+    rows = fitted_rows(recording, indices, settings.probe_of, settings.options_at(t_ref))
+    return [
+        Outcome(
+            label | {"curve": index} | row, 1 / len(recording), map_of(file) if "row" in row else None, recording.grid
+        )
+        for index, row in zip(indices, rows, strict=True)
+    ]
 
 
 def map_of(file: Path) -> Path:
@@ -100,10 +107,3 @@ def open_recording(file: Path, settings: FileSettings) -> Recording:
 @lru_cache(maxsize=1)  # A large map takes longer to open than a part of it does to fit.
 def _opened(file: Path, changed: int, size: int, columns: str | None, calibration: Calibration) -> Recording:
     return read(file, columns=columns, **vars(calibration))
-
-
-def analysed(curve: Curve, settings: FileSettings, t_ref: float | None) -> CurveResult:
-    if curve.measure == "height" and curve.spring_constant is None:
-        raise ValueError("depth is height less the cantilever's deflection, so give --spring-constant")
-    options = replace(settings.options, reference_time=settings.options.reference_time or t_ref)
-    return fit_curve(curve, settings.probe.resolve(curve.probe), options)
