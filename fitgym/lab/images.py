@@ -30,7 +30,7 @@ def plot_images(result: xr.Dataset, background: ArrayLike | None = None) -> Figu
     (y, y_label), (x, x_label) = (_axis(result, dim) for dim in result["E_ref"].dims)
     extent = (*_edges(x), *_edges(y)[::-1])
     t_ref = float(result["t_ref"].max())
-    titles = {"E_ref": f"E at {t_ref:.3g} s (Pa)", "alpha_ref": f"Its log slope at {t_ref:.3g} s"}
+    titles = {"E_ref": f"E at {t_ref:.3g} s (Pa)", "alpha_ref": f"alpha_ref at {t_ref:.3g} s"}
     titles |= {"E0": "E0 (Pa)", "E1": "E1 (Pa)", "tau": "tau (s)"}
     names = quantities_in(result)
     columns = 2 if len(names) == 4 else 3

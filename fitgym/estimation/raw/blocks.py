@@ -1,6 +1,7 @@
 """A raw curve as about 150 block means, with all that a fit must allow for besides the sample."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from fitgym.estimation.raw.signals import block_means, block_sizes, ringing, whi
 from fitgym.estimation.status import Finding
 
 _OWN_NOISE = 150  # Samples that a part of the curve needs for a noise level of its own.
+_LOUD_RINGING = 0.05  # Of the peak force.
+_LOUDER = 100.0  # Times the usual block's variance.
 _RINGING_FROM = 0.3  # Of the first crest. A pull at contact comes before that, and is no ringing.
 
 
@@ -77,6 +80,11 @@ class Blocks:
     pull: Pull | None = None
     unrecorded_ramp: UnrecordedRamp | None = None
     notes: Finding = Finding(0)  # noqa: RUF009
+
+    @cached_property
+    def legible(self) -> Bools:
+        """Where no violent ringing swamps the force. The other blocks would dominate R² and pictures."""
+        return self.force_variance <= (_LOUD_RINGING * self.peak) ** 2 + _LOUDER * np.median(self.force_variance)
 
     @property
     def tested(self) -> Bools:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,6 +34,15 @@ _MOST_YIELDING = 100.0
 _SHALLOWEST_START = 0.1  # Of the travel.
 
 
+class _Nearby(NamedTuple):
+    """The response at a point, and then at its neighbour along each parameter. New weights leave it as it is."""
+
+    points: Floats
+    height: Floats
+    forces: Floats
+    depths: Floats
+
+
 @dataclass(frozen=True)
 class Fit:
     measurement: Measurement
@@ -46,6 +56,7 @@ class Fit:
     """What the instrument would read, without its false background."""
     depth: Floats
     """In metres, at the knots."""
+    nearby: _Nearby
 
     @property
     def blocks(self) -> Blocks:
@@ -102,7 +113,7 @@ class Fit:
     @cached_property
     def r2(self) -> float:
         tested = self.blocks.tested
-        weights = self.blocks.shares[tested] * (self.blocks.force_variance[tested] < self.blocks.peak**2)
+        weights = self.blocks.shares[tested] * self.blocks.legible[tested]
         measured = self.measured[tested]
         centred_ss = weights @ (measured - weights @ measured / weights.sum()) ** 2
         # Under a constant load, the force has no variance to explain.
@@ -122,29 +133,43 @@ def whitened_residuals(measurement: Measurement, noise: Noise, forces: Floats, v
 class _Problem:
     """It keeps the response at each point that it is asked for, one of which will be the best."""
 
-    def __init__(self, measurement: Measurement, noise: Noise) -> None:
+    def __init__(self, measurement: Measurement, noise: Noise, known: _Nearby | None) -> None:
         self._measurement = measurement
         self._noise = noise
         k = len(measurement.material.prior)
         self.low = np.array([0.0] * k + [each.low for each in measurement.nuisances.values()])
         self.high = np.array([1.0] * k + [each.high for each in measurement.nuisances.values()])
-        self.responses: dict[bytes, tuple[Floats, Floats]] = {}
+        self.responses: dict[bytes, _Nearby] = {}
+        if known is not None and known.height is noise.height:
+            self.responses[known.points[0].tobytes()] = known
 
     @property
     def linearise(self) -> Linearise:
         return unit_differences(self._residuals, self.high)
 
     def _residuals(self, points: Floats, _: Ints) -> Floats:
-        spectra, values = self._measurement.split(points.reshape(-1, points.shape[2]))
-        forces, depths = self._measurement.response(spectra, values, self._noise.height)
-        for row, neighbours in enumerate(points):
-            self.responses[neighbours[0].tobytes()] = forces[row * len(neighbours)], depths[row * len(neighbours)]
-        return whitened_residuals(self._measurement, self._noise, forces, values).reshape(*points.shape[:2], -1)
+        measurement = self._measurement
+        height = self._noise.height
+        flat = points.reshape(-1, points.shape[2])
+        values = measurement.nuisance_values(flat)
+        if len(points) == 1 and (known := self.responses.get(flat[0].tobytes())):
+            forces = known.forces
+        else:
+            forces, depths = measurement.response(measurement.spectra(flat), values, height)
+            for row, neighbours in enumerate(points):
+                own = slice(row * len(neighbours), (row + 1) * len(neighbours))
+                self.responses[neighbours[0].tobytes()] = _Nearby(neighbours, height, forces[own], depths[own])
+        return whitened_residuals(measurement, self._noise, forces, values).reshape(*points.shape[:2], -1)
 
 
-def descend(measurement: Measurement, noise: Noise, starts: Floats, tolerance: float = _TOLERANCE) -> Fit:
-    """The best fit from `starts`, (k,) or (N, k), until chi-square can fall by `tolerance` at most."""
-    problem = _Problem(measurement, noise)
+def descend(
+    measurement: Measurement, noise: Noise, starts: Floats, tolerance: float = _TOLERANCE, known: _Nearby | None = None
+) -> Fit:
+    """The best fit from `starts`, (k,) or (N, k), until chi-square can fall by `tolerance` at most.
+
+    What is `known` from an earlier fit of the same measurement is not computed again.
+    """
+    problem = _Problem(measurement, noise, known)
     found = levenberg_marquardt(
         problem.linearise,
         np.atleast_2d(starts),
@@ -156,7 +181,7 @@ def descend(measurement: Measurement, noise: Noise, starts: Floats, tolerance: f
     best = found.residual_ss.argmin()
     if not np.isfinite(found.residual_ss[best]):
         raise ValueError("the model gives no finite curve here")
-    forces, depth = problem.responses[found.params[best].tobytes()]
+    nearby = problem.responses[found.params[best].tobytes()]
     return Fit(
         measurement,
         noise,
@@ -164,8 +189,9 @@ def descend(measurement: Measurement, noise: Noise, starts: Floats, tolerance: f
         chi_square=found.residual_ss[best],
         factor=found.factor[best],
         converged=found.converged[best],
-        forces=forces,
-        depth=depth * measurement.depth_unit,
+        forces=nearby.forces[0],
+        depth=nearby.depths[0] * measurement.depth_unit,
+        nearby=nearby,
     )
 
 
@@ -200,7 +226,7 @@ def best_fit(measurement: Measurement) -> Fit:
     fit = descend(measurement, first_noise(blocks), starts, _FIRST_TOLERANCE)
     if (waves := _ripple(fit)) is not None:
         with_ripple = replace(fit.noise, background=np.vstack([waves, fit.noise.background]))
-        fit = descend(measurement, with_ripple, fit.point, _FIRST_TOLERANCE / 10)
+        fit = descend(measurement, with_ripple, fit.point, _FIRST_TOLERANCE / 10, fit.nearby)
     return settle(fit)
 
 
@@ -217,7 +243,8 @@ def settle(fit: Fit) -> Fit:
     for _ in range(_ROUNDS):
         earlier = fit
         sensitivity = measurement.height_sensitivity(fit.point, fit.noise.height) if noisy_height else None
-        fit = descend(measurement, weighed(blocks, fit.noise, fit.forces, fit.yielding, sensitivity), fit.point)
+        noise = weighed(blocks, fit.noise, fit.forces, fit.yielding, sensitivity)
+        fit = descend(measurement, noise, fit.point, known=fit.nearby)
         moved = fit.factor @ (fit.point - earlier.point)
         if moved @ moved < (_SETTLED_WITH_HEIGHT_NOISE if noisy_height else _SETTLED):
             break
@@ -230,7 +257,8 @@ def _ripple(fit: Fit) -> Floats | None:
         return None
 
     def explained() -> Floats:
-        tangents = _Problem(fit.measurement, fit.noise).linearise(fit.point[None], np.zeros(1, np.int64)).jacobian[0]
+        problem = _Problem(fit.measurement, fit.noise, fit.nearby)
+        tangents = problem.linearise(fit.point[None], np.zeros(1, np.int64)).jacobian[0]
         terms = np.vstack([tangents[:, : len(blocks.time)], fit.noise.whiten(fit.noise.background)])
         return np.asarray(np.linalg.solve(np.linalg.cholesky(terms @ terms.T + np.eye(len(terms))), terms))
 

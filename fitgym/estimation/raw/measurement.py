@@ -137,9 +137,13 @@ class Measurement:
 
     def split(self, points: Floats) -> tuple[Floats, dict[str, Floats]]:
         """The spectra (N, modes) of `points` (N, k), and each nuisance's values (N, 1)."""
-        k = len(self.material.prior)
-        spectra = self.material.spectrum(self.material.from_search(points[:, :k]), self.rates)
-        return spectra, {name: points[:, k + index, None] for index, name in enumerate(self.nuisances)}
+        return self.spectra(points), self.nuisance_values(points)
+
+    def spectra(self, points: Floats) -> Floats:
+        return self.material.spectrum(self.material.from_search(points[:, : len(self.material.prior)]), self.rates)
+
+    def nuisance_values(self, points: Floats) -> dict[str, Floats]:
+        return {name: points[:, index, None] for index, name in enumerate(self.nuisances, len(self.material.prior))}
 
     def outside_force(self, values: dict[str, Floats]) -> Floats | float:
         """Drag and adhesion, which bend the cantilever but are not the sample's answer."""

@@ -27,7 +27,7 @@ def plot_fit(path: Path, row: Row, result: CurveResult) -> None:
     depth = chosen.depth
     knots = slice(len(depth))
     time = chosen.blocks.time[knots] - row["contact_time"]
-    shown = (depth > -1.5 * row["max_depth"]) & chosen.blocks.fitted[knots]
+    shown = (depth > -1.5 * row["max_depth"]) & (chosen.blocks.fitted & chosen.blocks.legible)[knots]
     views = [(time, shown, _TIME, "linear")]
     if chosen.blocks.kind == "relaxation":
         views.append((time, shown & (depth > 0.02 * row["max_depth"]) & (time > 0), _TIME, "log"))
