@@ -26,5 +26,5 @@ theta[np.hypot(y - 40, (x - 45) / 1.3) < 20] = [22e3, 0.5, 0.8]
 theta[np.hypot(y - 68, x - 100) < 8] = [14e3, 0.2, 5]
 strain = test.response(theta) + 4e-4 * np.random.default_rng(0).standard_normal((*y.shape, len(test.times)))
 figure = fitgym.plot_images(fitgym.fit(test, strain, pool=2, reference_time=1.0))
-figure.set_size_inches(10, 6.4)
+figure.set_size_inches(13.5, 6)
 figure.savefig(HERE / "image.png", dpi=70)
