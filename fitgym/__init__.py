@@ -3,9 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-import gymnasium
-
 from fitgym.common.version import __version__ as __version__
+from fitgym.envs.registration import register_envs
 
 if TYPE_CHECKING:
     from fitgym import agents, kvfd, networks
@@ -33,21 +32,7 @@ __all__ = [
     "read",
 ]
 
-for _name, _module, _steps in [
-    ("KVFDFit", "kvfd_fit", 300),
-    ("CurveFit", "curve_fit", 300),
-    ("GridWorld", "grid_world", 1000),
-    ("CartPoleTrack", "cart_pole", 500),
-]:
-    gymnasium.register(
-        f"{_name}-v0",
-        entry_point=f"fitgym.envs.{_module}:{_name}Env",
-        vector_entry_point=f"fitgym.envs.{_module}:{_name}VectorEnv",
-        max_episode_steps=_steps,
-        # The envs check their own input, and these wrappers would take a fifth of a step's time.
-        order_enforce=False,
-        disable_env_checker=True,
-    )
+register_envs()
 
 _HOMES = {
     "fit": "fitgym.estimation.fitting",

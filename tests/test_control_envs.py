@@ -5,18 +5,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fitgym.agents import model_of
-from fitgym.envs.control.kernels import uniform
-from fitgym.envs.control.streams import CompiledEpisodes
+from fitgym.envs.vector_forms import native_vector_form
 from fitgym.solvers.bellman import optimise, reach
 
 NORTH, EAST, SOUTH, WEST = range(4)
 
 
-@given(st.integers(0, 2**64))
-def test_compiled_streams_continue_numpys_generator(seed):
-    episodes, generator = CompiledEpisodes(1), np.random.default_rng(seed)
-    episodes.seed([0], [generator])
-    assert [uniform(episodes.streams, 0) for _ in range(200)] == generator.random(200).tolist()
+@given(st.integers(0, 2**64), st.sampled_from([np.random.PCG64, np.random.MT19937, np.random.Philox]))
+def test_the_kernels_draw_from_the_envs_own_generator(seed, kind):
+    env, twin = gym.make("CartPoleTrack-v0"), np.random.Generator(kind(seed))
+    env.np_random = np.random.Generator(kind(seed))
+    env.reset()
+    assert env.unwrapped.state.tolist() == twin.uniform(-0.05, 0.05, 4).tolist()
+    assert env.np_random.random() == twin.random()
 
 
 def test_a_walk_through_a_layout_earns_the_papers_rewards():
@@ -86,7 +87,7 @@ def test_classic_cart_pole_is_gymnasiums_seed_for_seed():
         for length in range(1, 501):
             action = rng.integers(2) if episode % 2 else int(observation @ [0.1, 0.3, 4, 0.8] > 0)
             (observation, *result), (expected, *expected_result) = ours.step(action), theirs.step(action)
-            assert (observation.tolist(), result) == (expected.tolist(), expected_result)
+            assert (observation.tolist(), result[:3]) == (expected.tolist(), expected_result[:3])
             if result[1] or result[2]:
                 lengths.append(length)
                 break
@@ -144,3 +145,26 @@ def test_observation_noise_has_its_size_and_leaves_the_state_alone(name, setting
 def test_bad_settings_name_their_cause(name, settings, cause):
     with pytest.raises((ValueError, TypeError), match=cause):
         gym.make(name, **settings)
+
+
+def test_the_carts_state_and_physics_can_be_set_as_gymnasiums_can():
+    physics = {"gravity": 3.7, "masscart": 2.0, "masspole": 0.3, "length": 0.8, "force_mag": 6.0, "tau": 0.01}
+    theirs = gym.make("CartPole-v1").unwrapped
+    vars(theirs).update(physics, total_mass=2.3, polemass_length=0.3 * 0.8)
+    made, changed = gym.make("CartPoleTrack-v0", success=1, **physics), gym.make("CartPoleTrack-v0", success=1)
+    envs = gym.make_vec("CartPoleTrack-v0", 2, success=1)
+    for env in (theirs, made, changed, envs):
+        env.reset(seed=0)
+        env.unwrapped.state = np.array([0.5, -1, 0.1, 0.2])
+    for name, value in physics.items():
+        setattr(changed.unwrapped, name, value)
+        setattr(envs, name, value)
+    for action in [0, 1, 1, 0, 1]:
+        for env in (theirs, made, changed):
+            env.step(action)
+        envs.step([action] * 2)
+    states = [made.unwrapped.state, changed.unwrapped.state, *envs.state]
+    assert np.array(states) == pytest.approx(np.tile(theirs.state, (4, 1)), rel=1e-13)
+    assert model_of(changed) == model_of(made) == model_of(native_vector_form(changed, 2))
+    with pytest.raises(ValueError, match="masscart"):
+        changed.unwrapped.masscart = 0

@@ -6,16 +6,20 @@ import subprocess
 import sys
 
 import gymnasium as gym
+import minari
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env, data_equivalence
 from gymnasium.vector import AutoresetMode
+from minari.data_collector import EpisodeBuffer
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_checker import check_env as check_env_for_sb3
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import SubprocVecEnv
 
 import fitgym
+from fitgym.envs.fitting.examples import EXAMPLES, decay
+from fitgym.experiments.tasks import Task
 
 IDS = [name for name, spec in gym.registry.items() if str(spec.entry_point).startswith(fitgym.__name__)]
 VARIANTS = [(name, {}) for name in IDS] + [
@@ -146,10 +150,12 @@ def test_rendering_shows_progress(name):
     envs = gym.make_vec(name, 2, render_mode="rgb_array")
     envs.reset(seed=0)
     before = envs.render()
-    for _ in range(5):
-        envs.step([1, 1])
+    later = []
+    for action in (0, 1, 2, 3) * 2:  # In a maze, some ways are walls.
+        envs.step(np.full(2, min(action, envs.single_action_space.n - 1)))
+        later.append(envs.render()[0])
     assert [(frame.dtype, frame.shape[2]) for frame in before] == [(np.uint8, 3)] * 2
-    assert not np.array_equal(before[0], envs.render()[0])
+    assert not all(np.array_equal(before[0], frame) for frame in later)
 
 
 @every_id
@@ -161,3 +167,86 @@ def test_the_prefixed_id_works_in_a_subprocess():
     envs = make_vec_env("fitgym:KVFDFit-v0", 1, seed=0, vec_env_cls=SubprocVecEnv)
     assert envs.reset()[0] == pytest.approx(gym.make("KVFDFit-v0").reset(seed=0)[0], abs=1e-5)
     envs.close()
+
+
+@pytest.mark.parametrize(
+    ("name", "option", "rows", "shown"),
+    [
+        (
+            "KVFDSearch-v0",
+            "true_theta",
+            [[1e3, 0.2, 5], [2e3, 0.3, 6], [3e3, 0.4, 7]],
+            lambda seen, info: info["true_theta"],
+        ),
+        ("KVFDSearch-v0", "start", [[1e3, 0.2, 5], [2e3, 0.3, 6], [3e3, 0.4, 7]], lambda seen, info: info["theta"]),
+        ("GridWorld-v0", "start", [[0, 1], [2, 3], [4, 5]], lambda seen, info: 9 * seen[:, :2]),
+        ("CartPoleTrack-v0", "state", np.eye(3, 4) / 10, lambda seen, info: seen),
+    ],
+)
+def test_row_i_of_a_reset_option_goes_to_env_i(name, option, rows, shown):
+    envs = gym.make_vec(name, 3)
+    assert shown(*envs.reset(seed=0, options={option: rows})) == pytest.approx(np.array(rows))
+    mask = np.array([False, False, True])
+    after = shown(*envs.reset(options={option: rows[::-1], "reset_mask": mask}))
+    assert after == pytest.approx(np.array([rows[0], rows[1], rows[0]]))
+    with pytest.raises(ValueError, match="has 2 rows; give one, or one for each of 3 envs"):
+        envs.reset(options={option: rows[:2]})
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        *VARIANTS,
+        ("KVFDSearch-v0", {"prior": "wide", "test": fitgym.kvfd.paper_test("load-unload")}),
+        (
+            "KVFDSearch-v0",
+            {"prior": {"E0": [1, 1e6, "log"], "alpha": [0.1, 0.9], "tau": (1, 100)}, "start": np.r_[5, 0.5, 5]},
+        ),
+        ("KVFDSearch-v0", {"test": fitgym.kvfd.Measured(fitgym.kvfd.Cone(0.3), np.arange(20), np.arange(20) * 1e-7)}),
+        ("CurveFit-v0", {"function": decay, "x": np.arange(9), "bounds": EXAMPLES["decay"].bounds, "reward": "curve"}),
+    ],
+)
+def test_every_spec_is_json_and_makes_the_same_env(name, settings):
+    env = gym.make(name, **settings)
+    again = gym.make(gym.envs.registration.EnvSpec.from_json(env.spec.to_json()))
+    assert data_equivalence(env.reset(seed=0), again.reset(seed=0), exact=True)
+    assert gym.make_vec(name, 2, autoreset_mode=AutoresetMode.SAME_STEP, **settings).spec.to_json()
+    assert Task.checked(name, settings).make().spec.kwargs == env.spec.kwargs
+
+
+@pytest.mark.filterwarnings("ignore:.*(is set to None|is not provided|Installation of).*")
+def test_minari_stores_and_recovers_an_env_with_a_prior(tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    env = gym.make("KVFDSearch-v0", prior=fitgym.kvfd.WIDE_PRIOR)
+    observations = [env.reset(seed=0)[0], env.step(1)[0]]
+    episode = EpisodeBuffer(observations=observations, actions=[1], rewards=[0], terminations=[0], truncations=[1])
+    recovered = minari.create_dataset_from_buffers("search/wide-v0", [episode], env).recover_environment()
+    assert recovered.unwrapped.episodes.model.prior == fitgym.kvfd.WIDE_PRIOR
+
+
+@every_id
+def test_restoring_the_generators_state_repeats_what_followed(name):
+    env, envs = gym.make(name), gym.make_vec(name, 2)
+    env.reset(seed=0)
+    envs.reset(seed=0)
+    for each, generators, action in [(env, [env.np_random], 1), (envs, envs.np_random, [1, 1])]:
+        states, results = [generator.bit_generator.state for generator in generators], []
+        for _ in range(2):
+            results.append((each.reset(), *(each.step(action) for _ in range(8))))
+            for generator, state in zip(generators, states, strict=True):
+                generator.bit_generator.state = state
+        assert data_equivalence(*results, exact=True)
+
+
+def test_a_time_limit_of_minus_one_is_none():
+    settings = {"layout": ["S.G"], "success": 1, "max_episode_steps": -1}
+    envs = gym.make_vec("GridWorld-v0", 1, **settings)
+    training = fitgym.agents.PPO(gym.make("GridWorld-v0", **settings), n_envs=1, batch_size=2).model.env
+    envs.reset()
+    training.reset()
+    assert not any(envs.step([0])[3] or training.step(np.array([0]))[2] for _ in range(1100))
+
+
+def test_more_fitting_envs_than_memory_holds_are_refused_at_once():
+    with pytest.raises(ValueError, match="num_envs must be at most 200,000"):
+        gym.make_vec("KVFDFit-v0", 1_000_000)

@@ -15,9 +15,10 @@ from PIL import Image
 from fitgym.agents import AQP, load
 from fitgym.experiments import training
 from fitgym.experiments.comparison import compare
-from fitgym.experiments.comparison_report import bootstrap_interval, interquartile_mean
 from fitgym.experiments.controls import NoPlanning, Random
-from fitgym.experiments.evaluation import play, score
+from fitgym.experiments.evaluation import score
+from fitgym.experiments.intervals import interquartile_mean, interval
+from fitgym.experiments.playing import play
 from fitgym.experiments.tasks import Task
 
 SCRIPTS = Path(__file__).parents[1] / "scripts"
@@ -46,7 +47,6 @@ def test_a_run_leaves_everything_and_repeats_with_its_seed(command):
     [
         ("train_gridworld", [], "share_of_optimum", (0.99, 1.001)),
         ("train_cartpole", ["-e", "classic=true"], "return", (475, 501)),
-        ("train_kvfd", ["-e", "max_episode_steps=60", "-e", "steps=whitened"], "box_error", (0, 0.15)),
     ],
 )
 def test_the_training_scripts(script, arguments, measure, range_, tmp_path, monkeypatch):
@@ -55,6 +55,20 @@ def test_the_training_scripts(script, arguments, measure, range_, tmp_path, monk
     with pytest.raises(SystemExit, match="0"):
         runpy.run_path(str(SCRIPTS / f"{script}.py"), run_name="__main__")
     assert range_[0] < json.loads((tmp_path / "run.json").read_text())["result"][measure] < range_[1]
+
+
+def test_the_kvfd_script_shows_both_networks_learning(tmp_path, monkeypatch):
+    arguments = ["--out", str(tmp_path), "--samples", "60000", "-e", "max_episode_steps=60", "-e", "steps=whitened"]
+    monkeypatch.setattr(sys, "argv", ["train_kvfd", *arguments])
+    monkeypatch.setattr(training, "_MOST_FRAMES", 3)
+    monkeypatch.setattr(training, "_CURVE_POINTS", 3)
+    with pytest.raises(SystemExit, match="0"):
+        runpy.run_path(str(SCRIPTS / "train_kvfd.py"), run_name="__main__")
+    curve = pd.read_csv(tmp_path / "learning_curve.csv")
+    errors = curve[["din_box_error", "drn_reward_error"]].to_numpy()
+    assert (errors[-1] < 0.8 * errors[0]).all()
+    assert curve.box_error.iloc[-1] < 0.15
+    assert load(tmp_path / "agent.safetensors").networks.recipe.samples == 60_000
 
 
 def test_the_comparison_script_runs_what_applies_on_any_discrete_env(tmp_path):
@@ -74,7 +88,15 @@ def local(tmp_path_factory):
 
 def test_a_comparison_reports_every_agent_beside_the_controls(local):
     summary = local[1].summary.set_index("agent")
-    assert summary.index.tolist() == ["aqp", "q-learning", "a2c", "no-planning", "random"]
+    assert summary.index.tolist() == [
+        "aqp",
+        "q-learning",
+        "a2c",
+        "walking-distance",
+        "straight-line",
+        "no-planning",
+        "random",
+    ]
     assert summary.share_of_optimum["aqp"] > 0.99 > 0.2 > summary.share_of_optimum["random"]
     assert summary.loc["aqp", ["env_steps", "simulator_calls"]].tolist() == [0, 99 * 4]
     assert summary.loc["a2c", ["uses_model", "simulator_calls"]].tolist() == ["no", 0]
@@ -110,7 +132,7 @@ def test_a_cluster_gives_the_local_scores_even_if_a_worker_is_stopped(local, clu
         running = thread.submit(compare, "GridWorld-v0", runs.parent, scheduler=address, **SMALL)
         wait_for(lambda: running.done() or any(runs.glob("*.json")))
         workers[0].kill()
-        assert len(list(runs.glob("*.json"))) < 10
+        assert len(list(runs.glob("*.json"))) < 14
         result = running.result(120)
     assert not result.failed
     assert result.runs.drop(columns="seconds").equals(local[1].runs.drop(columns="seconds"))
@@ -126,11 +148,26 @@ def test_the_share_of_the_optimum_agrees_with_played_episodes():
         assert score(task, policy, 1)["share_of_optimum"] == pytest.approx(played / optimum, abs=0.06)
 
 
-def test_the_interquartile_mean_and_its_interval():
+def test_the_interquartile_mean():
     assert interquartile_mean(np.array([100.0, 1, 2, 3, 4, -50, 0, 9])) == 2.5
-    samples = np.random.default_rng(0).normal(size=(150, 20))
-    covered = np.mean([low < 0 < high for low, high in map(bootstrap_interval, samples)])
-    assert 0.88 < covered < 0.99
+
+
+@pytest.mark.parametrize("seeds", [2, 5, 20])
+@pytest.mark.parametrize(("seed_spread", "episode_spread"), [(1, 0.1), (0.01, 10), (0.5, 5)])
+def test_an_interval_covers_the_mean_over_all_seeds_and_all_episodes(seeds, seed_spread, episode_spread):
+    rng, covered = np.random.default_rng(seeds), []
+    for _ in range(300):
+        values = seed_spread * rng.normal(size=(seeds, 1)) + episode_spread * rng.normal(size=100)
+        found = interval(values.mean(axis=1), values)
+        covered.append(found.low < 0 < found.high)
+    assert 0.9 < np.mean(covered) < 0.99
+
+
+def test_an_interval_covers_an_rms_error():
+    rng = np.random.default_rng(0)
+    errors = np.abs(rng.normal(size=(400, 1, 100))).repeat(5, axis=1)
+    found = [interval(np.sqrt(np.mean(each**2, axis=1)), each, is_error=True) for each in errors]
+    assert 0.91 < np.mean([each.low < 1 < each.high for each in found]) < 0.98
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,18 @@
+from functools import partial
+
 import gymnasium as gym
 import numpy as np
 import pytest
 import stable_baselines3 as sb3
 import torch
+from stable_baselines3.common.callbacks import CheckpointCallback, EvalCallback
+from stable_baselines3.common.monitor import Monitor, load_results
 from stable_baselines3.common.vec_env import DummyVecEnv
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from toy_envs import Loop, grid_score
 
 from fitgym.agents import A2C, DQN, PPO, load
-from fitgym.agents.sb3.settings import SETTINGS
+from fitgym.agents.sb3.settings import ZOO
 from fitgym.envs.sb3 import SB3VecEnv
 
 
@@ -55,7 +60,7 @@ def test_a_wrapper_is_part_of_training():
 
 @pytest.mark.parametrize("kind", [PPO, A2C, DQN])
 def test_every_shipped_setting_is_valid(kind):
-    for name, settings in SETTINGS.items():
+    for name, settings in ZOO.items():
         assert name in gym.registry
         assert kind(gym.make("FrozenLake-v1"), **settings[kind.__name__]).model.n_envs == settings[kind.__name__].get(
             "n_envs", 1
@@ -66,12 +71,108 @@ def test_every_shipped_setting_is_valid(kind):
     ("call", "cause"),
     [
         (lambda: PPO(Loop(), rate=1), "choose from .*'learning_rate'"),
-        (lambda: PPO(Loop(), learning_rate=lambda left: left), "JSON values"),
+        (lambda: PPO(Loop(), policy_kwargs={"activation_fn": "Bent"}), "activation_fn"),
         (lambda: PPO(Loop(), batch_size=1), "cannot use these settings"),
         (lambda: DQN(gym.make("Blackjack-v1")), "observations that are arrays"),
-        (lambda: SB3VecEnv(gym.make_vec("CartPole-v1", 2)), "SAME_STEP"),
+        (lambda: SB3VecEnv(gym.wrappers.vector.ClipReward(gym.make_vec("CartPole-v1", 2), 0, 1)), "SAME_STEP"),
     ],
 )
 def test_bad_input_names_its_cause(call, cause):
     with pytest.raises(ValueError, match=cause):
         call()
+
+
+class Remember(gym.Env):
+    """Pays for naming the `cue`, which counts from 1 as the actions do."""
+
+    def __init__(self):
+        self.observation_space = gym.spaces.Dict(cue=gym.spaces.Discrete(2, start=1), noise=gym.spaces.Box(0, 1, (2,)))
+        self.action_space = gym.spaces.Discrete(2, start=1)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue = self.np_random.integers(1, 3)
+        return {"cue": self.cue, "noise": self.np_random.random(2, np.float32)}, {"options": len(options or {})}
+
+    def step(self, action):
+        assert action in (1, 2)
+        reward = float(action == self.cue)
+        return self.reset()[0], reward, self.cue == 1, False, {"outer": {"inner": {"reward": reward}}}
+
+
+def loop_of(make, count, mode="NextStep"):
+    return gym.vector.SyncVectorEnv([make] * count, autoreset_mode=gym.vector.AutoresetMode(mode))
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
+def test_the_adapter_acts_as_a_dummy_vec_env_of_monitors(mode):
+    ours, theirs = SB3VecEnv(loop_of(Remember, 3, mode)), DummyVecEnv([lambda: Monitor(Remember())] * 3)
+    results = []
+    for envs in (ours, theirs):
+        envs.seed(0)
+        envs.set_options([{}, {"a": 1}, {"a": 1, "b": 2}])
+        steps = [envs.reset(), list(envs.reset_infos), *(envs.step(np.array([1, 2, 2])) for _ in range(20))]
+        for info in (info for step in steps[2:] for info in step[3]):
+            info.get("episode", {}).pop("t", None)
+        results.append(steps)
+    np.testing.assert_equal(*results)
+    assert any("episode" in info for step in results[0][2:] for info in step[3])
+
+
+@pytest.mark.parametrize("make", [Remember, lambda: loop_of(Remember, 4)])
+def test_dict_observations_and_actions_from_one_are_learned_and_stored(make, tmp_path):
+    PPO(make(), seed=0, n_steps=64, gamma=0, learning_rate=0.01, normalize=True).learn(768).save(tmp_path / "agent")
+    observations = {"cue": [1, 2], "noise": np.full((2, 2), 0.5)}
+    assert load(tmp_path / "agent").predict(observations)[0].tolist() == [1, 2]
+
+
+def test_a_monitors_log_gets_the_episodes_of_every_copy(tmp_path):
+    with Monitor(gym.make("GridWorld-v0", size=3), str(tmp_path / "log"), info_keywords=("share_of_optimum",)) as env:
+        PPO(env, seed=0, n_envs=4, n_steps=128).learn(512)
+    log = load_results(str(tmp_path))
+    assert log.l.sum() == sum(env.get_episode_lengths()) > 300
+    assert log.share_of_optimum.max() > 0.5
+
+
+def test_a_cart_pole_that_has_rendered_and_gymnasiums_vector_one_train():
+    rendered, native = gym.make("CartPole-v1", render_mode="rgb_array"), gym.make_vec("CartPole-v1", 8)
+    rendered.reset()
+    rendered.render()
+    native.gravity = 3.7
+    agents = [PPO(env, seed=0).learn(512) for env in (rendered, native)]
+    plain = PPO(gym.make("CartPole-v1"), seed=0).learn(512)
+    weights = [torch.nn.utils.parameters_to_vector(each.model.policy.parameters()) for each in (plain, *agents)]
+    assert [torch.equal(weights[0], each) for each in weights[1:]] == [True, False]
+    assert agents[1].model.env.get_attr("gravity") == [3.7] * 8
+
+
+def test_sb3s_keywords_callbacks_and_tensorboard(tmp_path):
+    make = partial(gym.make, "KVFDSearch-v0", max_episode_steps=8)
+    keywords = {"policy_kwargs": {"activation_fn": torch.nn.ELU, "net_arch": [9]}, "learning_rate": lambda left: 1e-3}
+    keywords |= {"device": "cpu", "n_envs": 4, "n_steps": 16, "batch_size": 64, "normalize": True}
+    agent = PPO(make(), seed=0, tensorboard_log=str(tmp_path), **keywords)
+    eval_env = Monitor(make())
+    evaluation = EvalCallback(eval_env, eval_freq=16, n_eval_episodes=2, verbose=0)
+    checkpoints = CheckpointCallback(32, str(tmp_path / "checkpoints"))
+    agent.learn(128, [evaluation, checkpoints], tb_log_name="mine")
+    agent.model.logger.close()
+    tags = EventAccumulator(str(tmp_path / "mine_1")).Reload().Tags()["scalars"]
+    assert {"rollout/ep_rew_mean", "rollout/mean_box_error", "eval/mean_reward", "eval/mean_box_error"} <= set(tags)
+    assert evaluation.last_mean_reward == pytest.approx(np.mean(eval_env.get_episode_rewards()[-2:]), abs=1e-5)
+    assert len(list((tmp_path / "checkpoints").iterdir())) == 1
+
+    agent.save(tmp_path / "agent")
+    assert isinstance(load(tmp_path / "agent").model.policy.mlp_extractor.policy_net[1], torch.nn.ELU)
+    with pytest.raises(ValueError, match="pass its learning_rate again"):
+        load(tmp_path / "agent", env=make())
+
+
+def test_on_a_fitting_env_it_learns_from_reward_differences():
+    envs, plain = PPO(gym.make("KVFDFit-v0"), n_envs=32, normalize=False).model.env, gym.make("KVFDFit-v0")
+    envs.seed(0)
+    envs.reset()
+    plain.reset(seed=0)
+    rewards = [plain.step(step % 8)[1] for step in range(30)]
+    learned_from = [envs.step(np.full(32, step % 8))[1][0] for step in range(30)]
+    assert np.std(rewards) > 0
+    assert learned_from == pytest.approx(np.diff(rewards, prepend=rewards[0]), abs=1e-6)

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from fitgym.agents.dqmp.agent import DQMP
     from fitgym.agents.q_learning.agent import QLearning
     from fitgym.agents.q_learning.discretisers import Bins
-    from fitgym.agents.sb3.agent import A2C, DQN, PPO
+    from fitgym.agents.sb3.agent import A2C, DQN, PPO, SB3
     from fitgym.envs.models import model_of
     from fitgym.solvers.bellman import FiniteMDP, Simulator, SolveError
 
@@ -21,6 +21,7 @@ __all__ = [
     "DQMP",
     "DQN",
     "PPO",
+    "SB3",
     "Agent",
     "Bins",
     "FiniteMDP",
@@ -32,7 +33,7 @@ __all__ = [
 ]
 
 _AGENTS = {"AQP": "agents.aqp.agent", "DQMP": "agents.dqmp.agent", "QLearning": "agents.q_learning.agent"}
-_AGENTS |= dict.fromkeys(["A2C", "DQN", "PPO"], "agents.sb3.agent")
+_AGENTS |= dict.fromkeys(["A2C", "DQN", "PPO", "SB3"], "agents.sb3.agent")
 _HOMES = _AGENTS | {"Bins": "agents.q_learning.discretisers", "model_of": "envs.models"}
 
 
@@ -46,7 +47,8 @@ def __getattr__(name: str) -> Any:
 def load(path: PathLike, **functions: Any) -> Agent:
     """The agent that `save` wrote to `path`, of whichever kind.
 
-    A file holds no code, so pass again any `env`, `function`, `features` or `discretiser` that was your own.
+    A file holds no code, so pass again any `env`, `function`, `features`, `discretiser` or `algorithm`
+    that was your own.
     """
     name = read_agent(path)[0]["agent"]
     if name not in _AGENTS:

@@ -12,7 +12,7 @@ from fitgym.common.arrays import Floats, Ints, finite_floats
 from fitgym.common.progress import position_bar
 from fitgym.common.storage import Arrays, PathLike, read_archive, write_archive
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KIND = "fitgym agent"
 
 AnyEnv = gym.Env[Any, Any] | gym.vector.VectorEnv[Any, Any, Any]

@@ -38,6 +38,7 @@ for _command in (
     experiments.demo,
     fitting.fit,
     experiments.train,
+    experiments.score,
     experiments.compare,
     experiments.reproduce,
     experiments.rebuild_networks,

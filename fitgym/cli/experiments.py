@@ -1,11 +1,12 @@
 """The commands that run agents."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from fitgym.cli.options import (
+    Agent,
     AgentSettings,
     Env,
     EnvSettings,
@@ -15,7 +16,9 @@ from fitgym.cli.options import (
     Seed,
     Seeds,
     SettingsByAgent,
+    Split,
     Timesteps,
+    parse_names,
     parse_settings,
     parse_settings_by_agent,
 )
@@ -45,13 +48,14 @@ def demo(
 
 def train(
     env: Env,
-    agent: Annotated[str, typer.Option(help="dqmp, aqp, q-learning, ppo, dqn or a2c.")],
+    agent: Agent,
     out: Out,
     seed: Seed = 0,
     env_setting: EnvSettings = None,
     agent_setting: AgentSettings = None,
     timesteps: Timesteps = None,
     episodes: Episodes = 100,
+    split: Split = "test",
     overwrite: Overwrite = False,
 ) -> None:
     """Train one agent, and save it with its settings, its learning curve and a GIF of an episode."""
@@ -59,47 +63,79 @@ def train(
 
     record = training.train(
         env,
-        agent.lower(),
+        agent,
         out,
         seed=seed,
         env_settings=parse_settings(env_setting),
         agent_settings=parse_settings(agent_setting),
         timesteps=timesteps,
         episodes=episodes,
+        split=split,
         overwrite=overwrite,
     )
     typer.echo(f"{training.summary(record)}\nWrote {out}")
 
 
-def compare(
+def score(
     env: Env,
+    agent: Annotated[str, typer.Option(help="A saved agent's file; or, to train it first, as for fitgym train.")],
+    seed: Seed = 0,
+    env_setting: EnvSettings = None,
+    episodes: Episodes = 100,
+    split: Split = "test",
+) -> None:
+    """Print one agent's scores beside a random policy's."""
+    from fitgym.agents import load
+    from fitgym.experiments import evaluation
+    from fitgym.experiments.tasks import Task
+
+    task = Task.checked(env, parse_settings(env_setting))
+    is_saved = Path(agent).is_file() or agent.endswith(".safetensors")
+    scores = evaluation.score(task, load(agent) if is_saved else agent, episodes, split=split, seed=seed)
+    control = evaluation.score(task, "random", episodes, split=split, seed=seed)
+    typer.echo(f"{agent} on {task.env}: {evaluation.beside_random(scores, control)}")
+
+
+def compare(
+    env: Annotated[str, typer.Argument(help="A Gymnasium id, or suite for every task of the benchmark suite.")],
     out: Out,
-    agents: Annotated[str | None, typer.Option(help="Such as aqp,ppo. By default all that apply.")] = None,
+    agents: Annotated[
+        str | None, typer.Option(help="Such as ppo,mine.py:MyAgent. On one env, by default all of fitgym's that apply.")
+    ] = None,
+    tasks: Annotated[str | None, typer.Option(help="Some of the suite's tasks, such as maze,cart.")] = None,
     seeds: Seeds = 5,
     seed: Seed = 0,
     env_setting: EnvSettings = None,
     agent_setting: SettingsByAgent = None,
     timesteps: Timesteps = None,
     episodes: Episodes = 100,
+    split: Split = "test",
     workers: Annotated[int | None, typer.Option(min=1, help="Local processes. By default one for each core.")] = None,
     scheduler: Annotated[str | None, typer.Option(help="The address of a Dask scheduler to run on instead.")] = None,
 ) -> None:
     """Compare agents over several seeds. Run it again to resume. Exits with 1 if any run failed."""
-    from fitgym.experiments import comparison
+    from fitgym import experiments
 
-    result = comparison.compare(
-        env,
-        out,
-        agents=agents.lower().replace(",", " ").split() if agents else None,
-        seeds=seeds,
-        first_seed=seed,
-        env_settings=parse_settings(env_setting),
-        agent_settings=parse_settings_by_agent(agent_setting),
-        timesteps=timesteps,
-        episodes=episodes,
-        workers=workers,
-        scheduler=scheduler,
-    )
+    options: dict[str, Any] = {
+        "agents": parse_names(agents),
+        "seeds": seeds,
+        "first_seed": seed,
+        "agent_settings": parse_settings_by_agent(agent_setting),
+        "timesteps": timesteps,
+        "episodes": episodes,
+        "split": split,
+        "workers": workers,
+        "scheduler": scheduler,
+    }
+    result: Any
+    if env.lower() == "suite":
+        if env_setting:
+            raise ValueError("the suite's tasks have fixed settings; to change them, compare on one env")
+        result = experiments.compare_suite(out, tasks=parse_names(tasks), **options)
+    elif tasks:
+        raise ValueError("--tasks chooses among the suite's; use it with fitgym compare suite")
+    else:
+        result = experiments.compare(env, out, env_settings=parse_settings(env_setting), **options)
     typer.echo(f"{result.text}\n\nWrote {out}")
     raise typer.Exit(int(bool(result.failed)))
 

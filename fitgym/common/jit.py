@@ -37,6 +37,11 @@ def exact_kernel(function: Function) -> Function:
     return _compiled(function, forceinline=True)
 
 
+def borrowing_kernel(function: Function) -> Function:
+    """As `exact_kernel`, for one that makes no array. It counts no references, which can cost more than its work."""
+    return _compiled(function, forceinline=True, _nrt=False)
+
+
 def _compiled(function: Function, **options: Any) -> Function:
     dispatcher = numba.njit(error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # No folder is writable.

@@ -35,13 +35,14 @@ class LogUniform:
         check_between("the upper bound", self.high, self.low)
 
 
-Bounds = Uniform | LogUniform | tuple[float, float]
+Bounds = Uniform | LogUniform | tuple[float, float] | tuple[float, float, str]
 
 
 class Prior:
     """Independent bounds on k named parameters: `Prior(a=Uniform(0, 1), b=LogUniform(1, 1e3))`.
 
-    A plain pair means `Uniform`. The "unit box" maps each parameter to [0, 1] so that the prior is flat.
+    A plain pair means `Uniform`, and `(low, high, "log")` means `LogUniform`.
+    The "unit box" maps each parameter to [0, 1] so that the prior is flat.
     """
 
     def __init__(self, **bounds: Bounds) -> None:
@@ -77,7 +78,8 @@ class Prior:
 
     def to_unit(self, params: Floats) -> Floats:
         """Parameters (..., k) in the unit box."""
-        return (self._flattened(params) - self._origin) / self._width
+        rows = np.ascontiguousarray(params, dtype=np.float64).reshape(-1, len(self.names))
+        return _to_unit(rows, self._mapping).reshape(np.shape(params))
 
     def from_unit(self, unit: Floats) -> Floats:
         rows = np.ascontiguousarray(unit, dtype=np.float64).reshape(-1, len(self))
@@ -115,6 +117,16 @@ class Prior:
 
 
 @exact_kernel
+def _to_unit(params: Floats, mapping: Floats) -> Floats:
+    unit = np.empty_like(params)
+    for j in range(params.shape[1]):
+        origin, width, is_log = mapping[0, j], mapping[1, j], mapping[2, j]
+        for n in range(len(params)):
+            unit[n, j] = ((math.log(params[n, j]) if is_log else params[n, j]) - origin) / width
+    return unit
+
+
+@exact_kernel
 def _from_unit(unit: Floats, mapping: Floats) -> Floats:
     params = np.empty_like(unit)
     for j in range(unit.shape[1]):
@@ -130,6 +142,17 @@ def _from_unit(unit: Floats, mapping: Floats) -> Floats:
 def _as_distribution(name: str, bound: Bounds) -> Uniform | LogUniform:
     if isinstance(bound, Uniform | LogUniform):
         return bound
+    if np.shape(bound) == (3,) and bound[-1] == "log":
+        return LogUniform(*bound[:2])
     if np.shape(bound) != (2,):
-        raise ValueError(f"the bounds of {name} must be Uniform, LogUniform or (low, high), got {bound!r}")
-    return Uniform(*bound)
+        raise ValueError(
+            f"the bounds of {name} must be Uniform, LogUniform, (low, high) or (low, high, 'log'), got {bound!r}"
+        )
+    return Uniform(*bound[:2])
+
+
+def as_pair(bound: object) -> list[Any] | None:
+    """A distribution as the JSON data that `Prior` takes in its place; None for anything else."""
+    if isinstance(bound, LogUniform):
+        return [float(bound.low), float(bound.high), "log"]
+    return [float(bound.low), float(bound.high)] if isinstance(bound, Uniform) else None

@@ -56,31 +56,38 @@ class CurveFitEnv(SingleEnv[FitEpisodes]):
 
     ## Reward
     The DRN's output for the action taken, from 0 to 1: its estimate of how close the new parameters
-    are to the truth.
+    are to the truth. If different parameters give one curve, as when peaks can swap, there is no one truth to
+    be close to. The env finds that out by itself, and then pays the closeness of the curves, with no network.
 
     ## Start and end
     The truth and the start are drawn independently from the bounds. Episodes never terminate, since
     rewards are positive and an agent would learn to stall. They are truncated after 300 steps.
 
-    ## Info
-    `theta`, and `true_theta` if the curve is simulated.
+    ## Measure
+    `info["curve_error"]`: the RMS difference between the current curve and the true one without its noise, over a
+    typical curve's RMS. `info` also holds `theta` and `true_theta`. A measured curve has no truth, and is judged by
+    `info["return"]`.
 
     ## Arguments
-    - `function`: a function, "file.py:name", "module:name", "damped-sinusoid" or "three-peaks".
+    - `function`: a function, "file.py:name", "module:name", or a built-in one. The easy ones are "decay" and
+      "logistic", the medium "lorentzian" and "damped-sinusoid", and the hard "two-tones" and "three-peaks".
     - `x`: the sample points.
     - `bounds`: `(lows, highs)`, a dict of pairs by name, or a `Prior`.
     - `noise`: "gaussian", "uniform", "rayleigh" or "exponential".
     - `noise_level`: its standard deviation; by default 2% of a typical curve's RMS.
-    - `reward`: "drn", "blended" (the DQMP paper's equation 3) or "curve".
+    - `reward`: "drn", "blended" (the DQMP paper's equation 3), "curve" or "closeness".
     - `steps`: "percent", or "whitened" for adaptive steps along the axes of the local Jacobian.
     - `start`: "random", "din" or the parameters.
     - `curve`: a measured curve, or several for episodes to draw from.
-    - `networks`: `Networks`, their file or a `Recipe`; by default trained once and cached.
+    - `networks`: `Networks`, their file, a `Recipe` or a dict of its fields; by default trained once and cached.
 
     `reset(options=...)` takes `start`, `curve` and `true_theta` for one episode.
     """
 
     make_model: ClassVar[ModelMaker] = _function_model
+    fixed_settings: ClassVar[dict[str, Any]] = {}
+    rewards_states = True
+    """The reward says how good the new state is, so learners do better on its differences."""
 
     def __init__(self, render_mode: str | None = None, **settings: Any) -> None:
         super().__init__(_episodes(type(self), 1, settings), render_mode)
@@ -90,23 +97,26 @@ class CurveFitVectorEnv(BatchEnv[FitEpisodes]):
     """Many `CurveFitEnv`s, stepped as arrays."""
 
     single: ClassVar[type[CurveFitEnv]] = CurveFitEnv
+    rewards_states = True
 
     def __init__(
         self,
         num_envs: int = 1,
         render_mode: str | None = None,
-        max_episode_steps: int = 300,
+        max_episode_steps: int | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         **settings: Any,
     ) -> None:
         check_count("num_envs", num_envs, 1, MAX_ENVS)
         super().__init__(_episodes(self.single, num_envs, settings), render_mode, max_episode_steps, autoreset_mode)
+        self.episodes.keeps_paths |= render_mode is not None
 
 
 def _episodes(env: type[CurveFitEnv], count: int, settings: dict[str, Any]) -> FitEpisodes:
     own = keywords_of(env.make_model)
-    check_settings(env.__name__.replace("Env", "-v0"), settings, FitEpisodes, own)
+    shared = [name for name in keywords_of(FitEpisodes) if name not in env.fixed_settings]
+    check_settings(env.__name__.replace("Env", "-v0"), settings, [*own, *shared])
     model, noise_level = env.make_model(settings.get("curve"), **{n: settings.pop(n) for n in own if n in settings})
     if settings.get("noise_level") is None:
         settings["noise_level"] = noise_level
-    return FitEpisodes(model, count, **settings)
+    return FitEpisodes(model, count, **settings, **env.fixed_settings)

@@ -1,6 +1,7 @@
 """`GridWorld-v0`."""
 
-from typing import Any
+from functools import cached_property
+from typing import Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
@@ -11,50 +12,89 @@ from fitgym.common.arrays import Bools, Floats, Ints, check_choice, check_within
 from fitgym.envs.control import kernels
 from fitgym.envs.control.grid import Grid
 from fitgym.envs.control.streams import CompiledEpisodes
-from fitgym.envs.shells import BatchEnv, Info, SingleEnv, check_settings
+from fitgym.envs.measures import Measure
+from fitgym.envs.shells import BatchEnv, Info, SingleEnv, check_settings, keywords_of, row_for_each
 
 _WALL, _FLOOR, _GOAL, _AGENT = (60, 64, 72), (244, 244, 240), (44, 160, 44), (214, 39, 40)
 _PICTURE_SIDE = 400
+_MOST_SOLVED_CELLS = 10_000  # The optimum then takes up to a tenth of a second.
 
 
 class GridEpisodes(CompiledEpisodes):
-    def __init__(self, count: int, /, observation_noise: float = 0.0, **settings: Any) -> None:
+    def __init__(self, count: int, grid: Grid, observation_noise: float) -> None:
         super().__init__(count)
-        check_settings("GridWorld-v0", settings, Grid, ["observation_noise"])
         check_within("observation_noise", observation_noise, 0, 1)
         self.noise = observation_noise
-        self.grid = grid = Grid(**settings)
+        self.grid = self.dynamics = grid
         self.action_space: gym.spaces.Discrete[np.int64] = gym.spaces.Discrete(grid.actions)
         self.observation_space = gym.spaces.Box(0, 1, (4,))
         self.states: Ints = np.zeros((count, 2), dtype=np.int64)
-        moving = grid.goal_kind == "moving"
-        self._rules = np.array(
-            [grid.success, grid.goal_reward, moving, observation_noise, *grid.extent, grid.start, grid.goal]
-        )
+
+    @property
+    def has_share(self) -> bool:
+        """Whether a policy's discounted value can be found exactly, and is what it is judged by."""
+        return self.grid.goal_kind != "moving" and not self.grid.counts_steps
+
+    @cached_property
+    def _optimum(self) -> float | None:
+        """The best discounted return, where it is quick to find and a share of it has a meaning."""
+        if self.grid.goal_kind != "fixed" or len(self.grid.cells) > _MOST_SOLVED_CELLS:
+            return None
+        optimum = self.grid.optimal_value()
+        return optimum if optimum > 0 else None
+
+    @cached_property
+    def measure(self) -> Measure:
+        if self.grid.counts_steps:
+            return Measure("return", ceiling="optimal policy" if self.grid.goal_kind == "fixed" else None)
+        if self._optimum is None:
+            return Measure("discounted_return")
+        return Measure("share_of_optimum", ceiling="optimal policy")
+
+    def _rules_with(self, **ends: int) -> Floats:
+        if self.grid.counts_steps:
+            return self.grid.rules(noise=self.noise, discount=1, **ends)
+        return self.grid.rules(noise=self.noise, first_weight=1 / (self._optimum or 1), **ends)
+
+    @cached_property
+    def _rules(self) -> Floats:
+        return self._rules_with()
 
     def reset(self, rows: Ints, options: Info | None) -> None:
-        rules = self._amended(options) if options else self._rules
-        kernels.grid_reset(self.grid.cells, rules, self.states, self.streams, self.seen, rows)
+        if not options:
+            self._reset(self._rules, rows)
+            return
+        given = {}
+        for name, positions in options.items():
+            check_choice("reset option", name, ["start", "goal"])
+            given[name] = row_for_each(name, np.array(positions, object, ndmin=2), rows, self.count)
+        # Every row is checked before any is reset.
+        rules = [self._rules_from({name: each[i] for name, each in given.items()}) for i in range(len(rows))]
+        for i, own in enumerate(rules):
+            self._reset(own, rows[i : i + 1])
 
-    def _amended(self, options: Info) -> Floats:
+    def _reset(self, rules: Floats, rows: Ints) -> None:
+        kernels.grid_reset(self.grid.cells, rules, self.states, self.tally, self.streams, self.seen, rows)
+
+    def _rules_from(self, positions: Info) -> Floats:
         ends = {"start": self.grid.start, "goal": self.grid.goal}
-        for name, position in options.items():
-            check_choice("reset option", name, ends)
-            ends[name] = self.grid.cell(name, position)
+        ends |= {name: self.grid.cell(name, position.tolist()) for name, position in positions.items()}
         if self.grid.goal not in (ends["goal"], kernels.ANY_CELL):
             raise ValueError("this env's goal is fixed; make it with goal='random' to choose one for each episode")
         if ends["start"] == ends["goal"]:
             raise ValueError("the start and the goal are the same cell")
-        return np.array([*self._rules[:-2], *ends.values()])
+        return self._rules_with(**ends)
 
     def step(self, actions: Ints, restart: Bools) -> tuple[Floats, Bools]:
-        return kernels.grid_step(self.grid.cells, self._rules, self.states, self.streams, self.seen, actions, restart)
-
-    def step_one(self, action: int) -> tuple[kernels.Observations, float, bool, Info]:
-        reward, done = kernels.grid_step_one(
-            self.grid.cells, self._rules, self.states, self.streams, self.seen, 0, action
+        return kernels.grid_step(
+            self.grid.cells, self._rules, self.states, self.tally, self.streams, self.seen, actions, restart
         )
-        return self.seen.flatten(), reward, done, {}
+
+    def step_one(self, action: int) -> tuple[kernels.Observations, float, bool, bool, Info]:
+        reward, done, total = kernels.grid_step_one(
+            self.grid.cells, self._rules, self.states, self.tally, self.first_stream, self.seen, action
+        )
+        return self.first_seen.copy(), reward, done, False, {self.measure.name: total}
 
     def render(self, row: int) -> NDArray[np.uint8]:
         picture = np.where(self.grid.free[..., None], _FLOOR, _WALL).astype(np.uint8)
@@ -86,6 +126,11 @@ class GridWorldEnv(SingleEnv[GridEpisodes]):
     Episodes start at the layout's S, or at a random free cell. They terminate at the goal, and are
     truncated after 1,000 steps.
 
+    ## Measure
+    Wandering earns more plain return than arriving, so episodes are judged by their discounted return, at 0.9 on an
+    open grid and 0.99 with walls. `info["share_of_optimum"]` gives it over the optimal policy's mean. For a goal
+    that is not fixed, or over 10,000 cells, `info["discounted_return"]` gives it as it is.
+
     ## Arguments
     - `size`: the side of an open grid, 10 by default, or `(rows, columns)`.
     - `layout`: rows of text instead, with `.` free, `#` wall, `S` start and `G` goal.
@@ -97,8 +142,10 @@ class GridWorldEnv(SingleEnv[GridEpisodes]):
     `reset(options=...)` takes a `start` and, unless it is fixed, a `goal`.
     """
 
+    grid_kind: ClassVar[type[Grid]] = Grid
+
     def __init__(self, render_mode: str | None = None, **settings: Any) -> None:
-        super().__init__(GridEpisodes(1, **settings), render_mode)
+        super().__init__(_episodes(type(self), 1, **settings), render_mode)
 
     @property
     def position(self) -> tuple[int, ...]:
@@ -113,12 +160,19 @@ class GridWorldEnv(SingleEnv[GridEpisodes]):
 class GridWorldVectorEnv(BatchEnv[GridEpisodes]):
     """Many `GridWorldEnv`s, stepped as arrays."""
 
+    single: ClassVar[type[GridWorldEnv]] = GridWorldEnv
+
     def __init__(
         self,
         num_envs: int = 1,
         render_mode: str | None = None,
-        max_episode_steps: int = 1000,
+        max_episode_steps: int | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         **settings: Any,
     ) -> None:
-        super().__init__(GridEpisodes(num_envs, **settings), render_mode, max_episode_steps, autoreset_mode)
+        super().__init__(_episodes(self.single, num_envs, **settings), render_mode, max_episode_steps, autoreset_mode)
+
+
+def _episodes(env: type[GridWorldEnv], count: int, /, observation_noise: float = 0.0, **settings: Any) -> GridEpisodes:
+    check_settings(env.__name__.replace("Env", "-v0"), settings, ["observation_noise", *keywords_of(env.grid_kind)])
+    return GridEpisodes(count, env.grid_kind(**settings), observation_noise)

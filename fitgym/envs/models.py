@@ -8,9 +8,7 @@ from gymnasium.envs.classic_control import AcrobotEnv, CartPoleEnv
 from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
 
 from fitgym.common.arrays import Floats
-from fitgym.envs.cart_pole import CartEpisodes
 from fitgym.envs.control.cart import Cart
-from fitgym.envs.grid_world import GridEpisodes
 from fitgym.solvers.bellman import Dynamics, FiniteMDP, Simulator
 
 _CHANGING_WRAPPERS = (
@@ -42,12 +40,7 @@ def model_of(env: Any) -> Dynamics:
     if isinstance(env, Dynamics):
         return env
     env = bare(env, "A planner")
-    episodes = getattr(env, "episodes", None)
-    if isinstance(episodes, GridEpisodes):
-        return episodes.grid
-    if isinstance(episodes, CartEpisodes):
-        return episodes.cart
-    if isinstance(dynamics := getattr(episodes, "dynamics", None), Dynamics):
+    if isinstance(dynamics := getattr(getattr(env, "episodes", None), "dynamics", None), Dynamics):
         return dynamics
     if isinstance(env, CartPoleEnv | CartPoleVectorEnv):
         _check_unchanged(env, CartPoleEnv(), (*_CART_CONSTANTS, "kinematics_integrator", "_sutton_barto_reward"))

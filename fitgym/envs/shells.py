@@ -3,10 +3,12 @@
 import inspect
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Generic, Protocol, TypeVar
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils import seeding
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
@@ -14,8 +16,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from fitgym.common.arrays import Bools, Floats, Ints, check_choice, check_count
 from fitgym.common.jit import kernel
+from fitgym.envs.measures import Measure
+from fitgym.envs.plain_settings import plain
 
 MAX_ENVS = 1_000_000
+NO_LIMIT = -1  # As Gymnasium's `max_episode_steps`.
 Info = dict[str, Any]
 Observation = NDArray[Any]
 
@@ -24,6 +29,11 @@ class Episodes(Protocol):
     """`count` independent episodes that step together."""
 
     count: int
+    generators: list[Any]
+    """Each episode's own `np.random.Generator`."""
+
+    @property
+    def measure(self) -> Measure: ...
 
     @property
     def action_space(self) -> gym.spaces.Discrete[np.int64]: ...
@@ -40,8 +50,11 @@ class Episodes(Protocol):
     def step(self, actions: Ints, restart: Bools) -> tuple[Floats, Bools]:
         """New arrays of the rewards, and of which episodes terminated. Rows in `restart` reset instead."""
 
-    def step_one(self, action: int) -> tuple[Observation, float, bool, Info]:
-        """`step` for a batch of one, without the cost of its arrays."""
+    def step_one(self, action: int) -> tuple[Observation, float, bool, bool, Info]:
+        """A single env's whole step, for a batch of one, without the cost of `step`'s arrays."""
+
+    def info_one(self) -> Info:
+        """`info` for a batch of one."""
 
     def observe(self) -> Observation:
         """A new array of observations."""
@@ -58,7 +71,28 @@ _FIRST_ROW = np.zeros(1, dtype=np.int64)
 _NOT_STARTED = "call reset before step or render"
 
 
-class SingleEnv(gym.Env[Observation, Any], Generic[Batch]):
+class _Shell(Generic[Batch]):
+    """What the single and the vector form share."""
+
+    episodes: Batch
+    _spec: EnvSpec | None = None
+
+    @property
+    def measure(self) -> Measure:
+        """What episodes are judged by. `info[measure.name]` holds its value for the episode so far."""
+        return self.episodes.measure
+
+    @property
+    def spec(self) -> EnvSpec | None:
+        """As in Gymnasium, with the settings as JSON data."""
+        return self._spec
+
+    @spec.setter
+    def spec(self, spec: EnvSpec | None) -> None:
+        self._spec = None if spec is None else replace(spec, kwargs=plain(spec.kwargs))
+
+
+class SingleEnv(_Shell[Batch], gym.Env[Observation, Any]):
     metadata = _METADATA
 
     def __init__(self, episodes: Batch, render_mode: str | None) -> None:
@@ -66,23 +100,38 @@ class SingleEnv(gym.Env[Observation, Any], Generic[Batch]):
         self.episodes, self.render_mode = episodes, render_mode
         self.action_space, self.observation_space = episodes.action_space, episodes.observation_space
         self._action_count = int(episodes.action_space.n)
-        self._seeded_by: np.random.Generator | None = None
         self._started = False
 
+    @property
+    def np_random(self) -> np.random.Generator:
+        """The source of all the env's chance. Setting it, or its state, takes effect at once."""
+        return super().np_random
+
+    @np_random.setter
+    def np_random(self, generator: np.random.Generator) -> None:
+        self._np_random = generator
+        self._np_random_seed = -1
+        self.episodes.seed(_FIRST_ROW, [generator])
+
+    def changed_settings(self) -> Info:
+        """The present values of those settings that can change after the env is made."""
+        return {}
+
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Observation, Info]:
-        super().reset(seed=seed)
-        if self.np_random is not self._seeded_by:
-            self._seeded_by = self.np_random
-            self.episodes.seed(_FIRST_ROW, [self.np_random])
-        self.episodes.reset(_FIRST_ROW, options)
+        episodes = self.episodes
+        if seed is not None or self._np_random is not episodes.generators[0] or not self._started:
+            super().reset(seed=seed)
+            episodes.seed(_FIRST_ROW, [self.np_random])
+        episodes.reset(_FIRST_ROW, options)
         self._started = True
-        return self.episodes.observe()[0], {name: values[0] for name, values in self.episodes.info().items()}
+        return episodes.observe()[0], episodes.info_one()
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, Info]:
         if not self._started:
             raise gym.error.ResetNeeded(_NOT_STARTED)
-        observation, reward, terminated, info = self.episodes.step_one(checked_action(action, self._action_count))
-        return observation, reward, terminated, False, info
+        if type(action) is not int or not 0 <= action < self._action_count:
+            action = checked_action(action, self._action_count)
+        return self.episodes.step_one(action)
 
     def render(self) -> Any:
         if not self._started:
@@ -95,11 +144,18 @@ def keywords_of(taker: Callable[..., Any]) -> list[str]:
     return [parameter.name for parameter in parameters if parameter.kind is not parameter.POSITIONAL_ONLY]
 
 
-def check_settings(owner: str, settings: Info, taker: Callable[..., Any], others: Sequence[str] = ()) -> None:
-    """Require `settings` to be keywords of `taker`, and list the valid ones if not."""
-    known = [*others, *keywords_of(taker)]
-    for name in sorted(settings.keys() - set(known)):
-        raise TypeError(f"{owner} has no setting {name!r}; it takes {', '.join(known)}")
+def check_settings(owner: str, settings: Info, known: Sequence[str]) -> None:
+    """List the `known` settings if `settings` has another."""
+    if unknown := sorted(settings.keys() - set(known)):
+        raise TypeError(f"{owner} has no setting {unknown[0]!r}; it takes {', '.join(known)}")
+
+
+def row_for_each(name: str, given: NDArray[Any], rows: Ints, count: int) -> NDArray[Any]:
+    """From a reset option with one row for all envs or one for each, the row of each env in `rows`."""
+    if len(given) not in (1, count):
+        raise ValueError(f"the reset option {name} has {len(given)} rows; give one, or one for each of {count} envs")
+    chosen: NDArray[Any] = given[rows % len(given)]
+    return chosen
 
 
 def checked_action(action: Any, count: int) -> int:
@@ -112,26 +168,46 @@ def checked_action(action: Any, count: int) -> int:
     return index
 
 
-class BatchEnv(VectorEnv[Observation, Any, NDArray[Any]], Generic[Batch]):
+class BatchEnv(_Shell[Batch], VectorEnv[Observation, Any, NDArray[Any]]):
     """Env i of `reset(seed=s)` runs the episodes that a single env runs after `reset(seed=s + i)`."""
 
     metadata = _METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
 
     def __init__(
-        self, episodes: Batch, render_mode: str | None, max_episode_steps: int, autoreset_mode: AutoresetMode | str
+        self,
+        episodes: Batch,
+        render_mode: str | None,
+        max_episode_steps: int | None,
+        autoreset_mode: AutoresetMode | str,
     ) -> None:
         check_choice("render_mode", render_mode, (None, "rgb_array"))
-        check_count("max_episode_steps", max_episode_steps)
-        self.episodes, self.render_mode, self.max_episode_steps = episodes, render_mode, max_episode_steps
+        if max_episode_steps not in (None, NO_LIMIT):
+            check_count("max_episode_steps", max_episode_steps)
+        self.episodes = episodes
+        self.render_mode = render_mode
+        self.max_episode_steps = NO_LIMIT if max_episode_steps is None else max_episode_steps
         self.set_autoreset_mode(autoreset_mode)
         self.num_envs = episodes.count
         self.single_action_space, self.single_observation_space = (episodes.action_space, episodes.observation_space)
         self.action_space = batch_space(episodes.action_space, self.num_envs)
         self.observation_space = batch_space(episodes.observation_space, self.num_envs)
         self._action_count = int(episodes.action_space.n)
-        self._seeded = self._started = False
+        self._started = False
+        self._everyone = np.ones(self.num_envs, dtype=bool)
         self._ages = np.zeros(self.num_envs, dtype=np.int64)
         self._ended = np.zeros(self.num_envs, dtype=bool)
+
+    @property  # type: ignore[override]
+    def np_random(self) -> tuple[np.random.Generator, ...]:
+        """Each env's own generator, as in Gymnasium's `SyncVectorEnv`."""
+        self._seed(np.arange(self.num_envs), None)
+        return tuple(self.episodes.generators)
+
+    @np_random.setter  # type: ignore[override]
+    def np_random(self, generators: Sequence[np.random.Generator]) -> None:
+        if not isinstance(generators, Sequence) or len(generators) != self.num_envs:
+            raise ValueError(f"np_random must be one generator for each of {self.num_envs} envs")
+        self.episodes.seed(np.arange(self.num_envs), generators)
 
     def set_autoreset_mode(self, mode: AutoresetMode | str) -> None:
         self.autoreset_mode = AutoresetMode(mode)
@@ -142,14 +218,10 @@ class BatchEnv(VectorEnv[Observation, Any, NDArray[Any]], Generic[Batch]):
     ) -> tuple[Observation, Info]:
         options = dict(options or {})
         rows = self._masked_rows(options.pop("reset_mask", None))
-        seeds = self._seeds(seed)
-        fresh = rows[[seeds[row] is not None or not self._seeded for row in rows]]
-        super().reset(seed=seeds[0])
-        self.episodes.seed(fresh, [seeding.np_random(seeds[row])[0] for row in fresh])
-        self._seeded = True
+        self._seed(rows, seed)
         self._restart(rows, options)
         self._started = True
-        return self.episodes.observe(), self._info()
+        return self.episodes.observe(), self._info(self._everyone)
 
     def step(self, actions: ArrayLike) -> tuple[Observation, Floats, Bools, Bools, Info]:
         checked = self._checked_actions(actions)
@@ -157,24 +229,34 @@ class BatchEnv(VectorEnv[Observation, Any, NDArray[Any]], Generic[Batch]):
             raise gym.error.ResetNeeded("autoreset is disabled, so reset ended envs with options={'reset_mask': ...}")
         rewards, terminated = self.episodes.step(checked, self._ended)
         truncated = _count_step(self._ages, self._ended, terminated, self.max_episode_steps)
-        final = {}
         if self.autoreset_mode is AutoresetMode.SAME_STEP and self._ended.any():
             final = self._final_info()
             self._restart(np.flatnonzero(self._ended), None)
-        return self.episodes.observe(), rewards, terminated, truncated, self._info() | final
+            return self.episodes.observe(), rewards, terminated, truncated, self._info(self._everyone) | final
+        return self.episodes.observe(), rewards, terminated, truncated, self._info(self._everyone)
 
     def render(self) -> Any:
         if not self._started:
             raise gym.error.ResetNeeded(_NOT_STARTED)
         return tuple(map(self.episodes.render, range(self.num_envs))) if self.render_mode else None
 
+    def _seed(self, rows: Ints, seed: int | Sequence[int | None] | None) -> None:
+        """Give new generators to those of `rows` that have a seed, or no generator yet."""
+        seeds = self._seeds(seed)
+        fresh = [row for row in rows.tolist() if seeds[row] is not None or self.episodes.generators[row] is None]
+        self.episodes.seed(np.array(fresh, np.int64), [seeding.np_random(seeds[row])[0] for row in fresh])
+        if seeds[0] is not None:
+            self._np_random_seed = seeds[0]
+
     def _restart(self, rows: Ints, options: Info | None) -> None:
         self.episodes.reset(rows, options)
         self._ages[rows], self._ended[rows] = 0, False
 
-    def _info(self, mask: Bools | None = None) -> Info:
+    def _info(self, present: Bools) -> Info:
         info: Info = self.episodes.info()
-        return info | {f"_{name}": np.ones(self.num_envs, bool) if mask is None else mask.copy() for name in info}
+        for name in list(info):
+            info["_" + name] = present.copy()
+        return info
 
     def _final_info(self) -> Info:
         observations, last = self.episodes.observe(), np.full(self.num_envs, None)
@@ -209,17 +291,18 @@ class BatchEnv(VectorEnv[Observation, Any, NDArray[Any]], Generic[Batch]):
         if array.shape != (self.num_envs,) or array.dtype.kind not in "iu":
             raise ValueError(f"actions must be {self.num_envs} whole numbers, got {array.dtype} of shape {array.shape}")
         checked = array.astype(np.int64, copy=False)
-        if (stray := _first_outside(checked, count)) >= 0:
-            checked_action(int(checked[stray]), count)
+        if not _all_below(checked, count):
+            for action in checked.tolist():
+                checked_action(action, count)
         return checked
 
 
 @kernel
-def _first_outside(actions: Ints, count: int) -> int:
+def _all_below(actions: Ints, count: int) -> bool:
+    strays = 0
     for row in range(len(actions)):
-        if not 0 <= actions[row] < count:
-            return row
-    return -1
+        strays += (actions[row] < 0) | (actions[row] >= count)
+    return strays == 0
 
 
 @kernel
@@ -227,7 +310,8 @@ def _count_step(ages: Ints, ended: Bools, terminated: Bools, limit: int) -> Bool
     """Update `ages` and `ended`, and return which episodes are truncated. Those that had ended just restarted."""
     truncated = np.empty_like(ended)
     for row in range(len(ages)):
-        ages[row] = 0 if ended[row] else ages[row] + 1
-        truncated[row] = ages[row] >= limit
-        ended[row] = terminated[row] | truncated[row]
+        age = (ages[row] + 1) * (not ended[row])
+        ages[row] = age
+        truncated[row] = age == limit
+        ended[row] = terminated[row] | (age == limit)
     return truncated

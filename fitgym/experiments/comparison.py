@@ -1,23 +1,25 @@
 """`fitgym compare`: every agent that applies, over several seeds, on the same episodes."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import as_completed
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from fitgym.common.arrays import check_choice, check_count
+from fitgym.common.arrays import check_count
 from fitgym.common.executors import executor_for
 from fitgym.common.progress import progress_bar
-from fitgym.common.storage import PathLike, prepare_folder, replacing
+from fitgym.common.storage import PathLike, prepare_folder
 from fitgym.experiments import comparison_report as report
-from fitgym.experiments.runs import AGENTS, CONTROLS, FORMAT_VERSION, Record, Run, execute
+from fitgym.experiments.ceilings import ceiling
+from fitgym.experiments.entrants import AGENTS, CONTROLS, AgentSource, Entrant, ImportFailure, entrant_for, name_of
+from fitgym.experiments.records import Record, read_record, write_record
+from fitgym.experiments.runs import Run, record_of, settings_of
 from fitgym.experiments.tasks import Task, as_json
 
-_CURVE_POINTS = 6
+_FOR_ONE_KIND_OF_ENV = ("levenberg-marquardt", "walking-distance", "straight-line")
 
 
 @dataclass(frozen=True)
@@ -29,102 +31,201 @@ class Comparison:
     skipped: dict[str, str]
     """Why each agent that does not apply was left out."""
     failed: dict[str, str]
-    """The error of each run that failed. Calling `compare` again retries them."""
+    """The error of each run that failed, or agent that could not be imported. Calling `compare` again retries them."""
     text: str
     """All of the above, as Markdown."""
+
+
+@dataclass(frozen=True)
+class Field:
+    """The agents of a comparison, with their settings by name."""
+
+    entrants: list[Entrant]
+    settings: dict[str, dict[str, Any]]
+    unimported: dict[str, str]
+
+    @classmethod
+    def of(cls, agents: Sequence[AgentSource] | AgentSource, settings: Mapping[str, dict[str, Any]] | None) -> "Field":
+        entrants: dict[str, Entrant] = {}
+        unimported = {}
+        for source in [agents] if isinstance(agents, str | type) else dict.fromkeys(agents):
+            try:
+                entrant = entrant_for(source)
+            except ImportFailure as error:
+                unimported[name_of(source)] = str(error)
+                continue
+            if entrants.setdefault(entrant.name, entrant) != entrant:
+                raise ValueError(f"two agents are called {entrant.name}; give one class another name")
+        names = [*entrants, *unimported, *AGENTS, *CONTROLS]
+        by_name = {}
+        for given, own in as_json(dict(settings or {})).items():
+            matches = [name for name in names if name == given] or [n for n in names if n.lower() == given.lower()]
+            if not matches:
+                raise ValueError(f"there are settings for the unknown agent {given!r}; choose from {', '.join(names)}")
+            by_name[matches[0]] = own
+        return cls(list(entrants.values()), by_name, unimported)
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What every run of a comparison gets."""
+
+    seeds: int
+    first_seed: int
+    timesteps: int | None
+    episodes: int
+    split: str
+
+    def __post_init__(self) -> None:
+        check_count("seeds", self.seeds, 1, 10_000)
+
+    def runs(self, task: Task, entrant: Entrant, settings: dict[str, Any]) -> list[Run]:
+        seeds = range(self.first_seed, self.first_seed + self.seeds)
+        return [Run(task, entrant, settings, seed, self.timesteps, self.episodes, self.split) for seed in seeds]
+
+
+@dataclass
+class Contest:
+    """The runs on one task, and the folder that keeps them."""
+
+    task: Task
+    terms: Terms
+    folder: Path
+    records: dict[str, Record] = field(default_factory=dict)
+    waiting: list[Run] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
+    failed: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        """Take up the runs that the folder holds already. They must belong to the same comparison."""
+        wanted = self.terms.runs(self.task, Entrant("random"), {})[0].describe()
+        self._paths = {}
+        for path in sorted(self.folder.glob("runs/*.json")):
+            record = read_record(path)
+            name = f"{record['run']['agent']}-{record['run']['seed']}"
+            self.records[name] = record
+            self._paths[name] = path
+            self._check_same(name, wanted, ("task", "timesteps", "episodes", "split"))
+
+    def _check_same(self, name: str, wanted: Record, keys: Sequence[str]) -> None:
+        earlier = self.records[name]["run"]
+        for key in keys:
+            if earlier[key] != wanted[key]:
+                change = "other code" if key == "code" else f"{key} {earlier[key]}, not {wanted[key]}"
+                raise ValueError(
+                    f"{self._paths[name]} was run with {change}; choose another --out, or delete such runs"
+                )
+
+    def enter(self, entrant: Entrant, settings: dict[str, Any], required: bool) -> None:
+        """Plan the agent's runs. One of fitgym's that does not apply is skipped, unless it is `required`."""
+        runs = self.terms.runs(self.task, entrant, settings)
+        earlier = [name for name, record in self.records.items() if record["run"]["agent"] == entrant.name]
+        for name in earlier:
+            self._check_same(name, runs[0].describe(), ("settings", "code"))
+        missing = [run for run in runs if _name(run) not in self.records]
+        if missing and entrant.is_built_in:
+            try:
+                defaults = settings_of(missing[0].build())
+            except ValueError as error:
+                if required:
+                    raise
+                if entrant.name not in _FOR_ONE_KIND_OF_ENV:
+                    self.skipped[entrant.name] = str(error)
+                return
+            for name in earlier:
+                if self.records[name]["agent_settings"] != defaults:
+                    raise ValueError(
+                        f"{self._paths[name]} was run with another release's defaults; choose another --out"
+                    )
+        self.waiting += missing
+
+    def prepare(self) -> None:
+        prepare_folder(self.folder, report.FILES, overwrite=bool(self.records))
+        (self.folder / "runs").mkdir(exist_ok=True)
+
+    def keep(self, run: Run, record: Record) -> None:
+        self.records[_name(run)] = record
+        # The prefix keeps PPO and ppo apart where file names ignore case.
+        prefix = "" if run.agent.is_built_in else "outside-"
+        write_record(self.folder / "runs" / f"{prefix}{_name(run)}.json", record)
+
+    def write(self, best_possible: float | None) -> Comparison:
+        runs, summary, text = report.write(
+            self.folder, list(self.records.values()), best_possible, self.skipped, self.failed
+        )
+        return Comparison(runs, summary, self.skipped, self.failed, text)
 
 
 def compare(
     env: str,
     out: PathLike,
     *,
-    agents: Sequence[str] | None = None,
+    agents: Sequence[AgentSource] | None = None,
     seeds: int = 5,
     first_seed: int = 0,
     env_settings: dict[str, Any] | None = None,
     agent_settings: dict[str, dict[str, Any]] | None = None,
     timesteps: int | None = None,
     episodes: int = 100,
+    split: str = "test",
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> Comparison:
-    """Compare `agents`, by default all that apply, with the random and no-planning controls.
+    """Compare agents with each other and with the controls, on one env.
 
-    Each finished run is kept in `out`, and is not run again. The report covers every run there.
-    Runs go to `workers` new processes, so a script must call this under `if __name__ == "__main__":`.
+    Runs go to new processes, so a script must call this under `if __name__ == "__main__":`.
+
+    Args:
+        env: A Gymnasium id with discrete actions.
+        out: The folder. Each finished run is kept there, and is not run again. The report covers them all.
+        agents: Names of fitgym's agents, "module:Class", "file.py:Class" or classes. By default all of fitgym's that
+            apply.
+        seeds: How many runs each agent gets.
+        first_seed: That of the first run.
+        env_settings: Keywords for the env.
+        agent_settings: Keywords for each agent, by its name.
+        timesteps: Env steps for each learner; by default the task's budget.
+        episodes: How many each run is scored on.
+        split: Which episodes: "validation" for tuning, or "test" for reporting.
+        workers: Local processes; by default one for each core.
+        scheduler: The address of a Dask scheduler to run on instead.
     """
-    check_count("seeds", seeds, 1, 10_000)
-    if workers is not None:
-        check_count("workers", workers)
-    task, settings = Task.checked(env, env_settings), as_json(agent_settings or {})
-    for name in [*(agents or ()), *settings]:
-        check_choice("agent", name, AGENTS | CONTROLS)
-    runs, skipped = [], {}
-    for name in dict.fromkeys([*(agents or AGENTS), *CONTROLS]):
-        own = settings.get(name, {})
-        planned = [Run(task, name, own, first_seed + number, timesteps, episodes) for number in range(seeds)]
-        try:
-            planned[0].build()
-        except ValueError as error:
-            if own or name in (agents or ()):
-                raise
-            skipped[name] = str(error)
-        else:
-            runs += planned
-
-    folder = Path(out)
-    records = _earlier_records(folder, runs)
-    prepare_folder(folder, report.FILES, overwrite=(folder / "runs").is_dir())
-    (folder / "runs").mkdir(exist_ok=True)
-    failed = _execute([run for run in runs if _name(run) not in records], folder, records, scheduler, workers)
-    if not records:
-        raise ValueError(f"every run failed; the first said: {next(iter(failed.values()))}")
-    table, summary, text = report.write(folder, list(records.values()), skipped, failed)
-    return Comparison(table, summary, skipped, failed, text)
+    terms = Terms(seeds, first_seed, timesteps, episodes, split)
+    task = Task.checked(env, env_settings)
+    chosen = Field.of(agents or [], agent_settings)
+    contest = Contest(task, terms, Path(out), failed=dict(chosen.unimported))
+    entrants = chosen.entrants if agents else list(map(Entrant, AGENTS))
+    for entrant in dict.fromkeys([*entrants, *map(Entrant, CONTROLS)]):
+        own = chosen.settings.get(entrant.name, {})
+        contest.enter(entrant, own, required=bool(own) or entrant in chosen.entrants)
+    run_all([contest], scheduler, workers)
+    if not contest.records:
+        raise ValueError(f"every run failed; the first said: {next(iter(contest.failed.values()))}")
+    return contest.write(ceiling(task, episodes, split))
 
 
 def _name(run: Run) -> str:
-    return f"{run.agent}-{run.seed}"
+    return f"{run.agent.name}-{run.seed}"
 
 
-def _earlier_records(folder: Path, runs: list[Run]) -> dict[str, Record]:
-    """The runs that `folder` holds already. They must belong to the same comparison."""
-    wanted, records = {run.agent: run.describe() for run in runs}, {}
-    for path in sorted(folder.glob("runs/*.json")):
-        try:
-            record = json.loads(path.read_bytes())
-            earlier, version = record["run"], record["format_version"]
-        except (ValueError, KeyError, TypeError):
-            raise ValueError(f"{path} is damaged; delete it, and that run will be repeated") from None
-        if version > FORMAT_VERSION:
-            raise ValueError(f"{path} has format version {version}; upgrade fitgym to open it")
-        now = wanted.get(earlier["agent"], wanted["random"] | {"settings": earlier["settings"]})
-        for key in ("task", "settings", "timesteps", "episodes"):
-            if earlier[key] != now[key]:
-                raise ValueError(f"{path} was run with {key} {earlier[key]}, not {now[key]}; choose another --out")
-        records[path.stem] = record
-    return records
-
-
-def _record_of(run: Run) -> Record:
-    return execute(run, _CURVE_POINTS)[1]
-
-
-def _execute(
-    runs: list[Run], folder: Path, records: dict[str, Record], scheduler: str | None, workers: int | None
-) -> dict[str, str]:
-    """Add each run's record to `folder` and `records` as it finishes, and return the errors of the others."""
-    failed = {}
-    with executor_for(scheduler, workers) as executor, progress_bar(f"Running {len(runs)} runs", len(runs)) as advance:
-        futures = {executor.submit(_record_of, run): _name(run) for run in runs}
+def run_all(contests: list[Contest], scheduler: str | None, workers: int | None) -> None:
+    """Keep each waiting run's record as it finishes, or note its error."""
+    if workers is not None:
+        check_count("workers", workers)
+    for contest in contests:
+        contest.prepare()
+    waiting = [(contest, run) for contest in contests for run in contest.waiting]
+    if not waiting:
+        return
+    title = f"Running {len(waiting)} runs"
+    with executor_for(scheduler, workers) as executor, progress_bar(title, len(waiting)) as advance:
+        futures = {executor.submit(record_of, run): (contest, run) for contest, run in waiting}
         for future in as_completed(futures):
-            name = futures[future]
+            contest, run = futures[future]
             try:
-                records[name] = future.result()
+                record = future.result()
             except Exception as error:  # Whatever went wrong in one run, the others count.
-                failed[name] = f"{type(error).__name__}: {error}"
+                contest.failed[_name(run)] = f"{type(error).__name__}: {error}"
             else:
-                with replacing(folder / "runs" / f"{name}.json") as scratch:
-                    scratch.write_text(json.dumps(records[name], indent=2))
+                contest.keep(run, record)
             advance(1)
-    return failed

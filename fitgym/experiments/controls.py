@@ -1,16 +1,27 @@
-"""The trivial policies that stand beside every agent."""
+"""The trivial policies that stand beside every agent. Each predicts for batches only."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
+import gymnasium as gym
 import numpy as np
 
 from fitgym.agents.interface import AnyEnv, Callback, greedy, own_generator, spaces_of
-from fitgym.common.arrays import Ints
+from fitgym.common.arrays import Floats, Ints
+from fitgym.envs.control.grid import Grid
+from fitgym.envs.fitting.dynamics import FitDynamics
+from fitgym.envs.fitting.episodes import FitEpisodes
+from fitgym.envs.measures import RETURN, measure_of
 from fitgym.envs.models import model_of
+from fitgym.solvers.bellman.dynamics import States
+from fitgym.solvers.fitting.box_fits import fit_in_box
+
+_CONVERGED = 1e-6  # Of the sum of squares.
 
 
 class Random:
-    """Takes every action with the same chance. Like `NoPlanning`, it predicts for batches only."""
+    """Takes every action with the same chance."""
+
+    is_memoryless = True
 
     def __init__(self, env: AnyEnv, seed: int | None = None) -> None:
         self._observations, self._actions = spaces_of(env, "a control")
@@ -20,19 +31,80 @@ class Random:
         return self
 
     def predict(self, observation: Any) -> tuple[Ints, None]:
+        while isinstance(observation, dict):
+            observation = next(iter(observation.values()))
         return self._actions.start + self._rng.integers(self._actions.n, size=len(observation)), None
 
 
 class NoPlanning(Random):
-    """Takes the action with the best immediate reward in the env's model, and breaks ties at random."""
+    """The greedy policy. It takes the best immediate reward in the env's model, and breaks ties at random."""
 
     def __init__(self, env: AnyEnv, seed: int | None = None) -> None:
         super().__init__(env, seed)
-        self._model = model_of(env)
+        self._model: Any = model_of(env)
 
     def predict(self, observation: Any) -> tuple[Ints, None]:
-        rows = np.asarray(observation, np.float64).reshape(len(observation), -1) - getattr(
-            self._observations, "start", 0
-        )
-        rewards = self._model.outcomes(self._model.states_of(rows)).rewards
-        return self._actions.start + greedy(rewards, self._rng), None
+        first_state = self._observations.start if isinstance(self._observations, gym.spaces.Discrete) else 0
+        rows = np.asarray(observation, np.float64).reshape(len(observation), -1) - first_state
+        return self._actions.start + greedy(self._merits(self._model.states_of(rows)), self._rng), None
+
+    def _merits(self, states: States) -> Floats:
+        rewards: Floats = self._model.outcomes(states).rewards
+        return rewards
+
+
+class StraightLine(NoPlanning):
+    """On a grid, steps to where the goal is nearest in a straight line."""
+
+    on_foot: ClassVar[bool] = False
+
+    def __init__(self, env: AnyEnv, seed: int | None = None) -> None:
+        super().__init__(env, seed)
+        if not isinstance(self._model, Grid):
+            raise ValueError("this control needs a grid")
+
+    def _merits(self, states: States) -> Floats:
+        distances: Floats = self._model.outcomes(states).expected(self._model.distances)[..., int(self.on_foot)]
+        return -distances.round(9)  # Rounding errors must not break ties.
+
+
+class WalkingDistance(StraightLine):
+    """On a grid, steps to where the goal is nearest on foot."""
+
+    on_foot = True
+
+
+class LevenbergMarquardt(Random):
+    """Fits each episode's curve by least squares, with as many calls of the model as the episode makes.
+
+    It begins at the episode's start, and again at a random point whenever it has converged. Its moves are not the
+    env's actions, so it has an error but no return.
+    """
+
+    def __init__(self, env: AnyEnv, seed: int | None = None) -> None:
+        super().__init__(env, seed)
+        if not isinstance(model_of(env), FitDynamics):
+            raise ValueError("this control needs a fitting env")
+        if measure_of(env) == RETURN:
+            raise ValueError("this control needs simulated curves, since it is judged by the truth")
+
+    def fit(self, episodes: FitEpisodes, steps: int) -> Floats:
+        """The prior's parameters (N, k) for episodes that have just begun, and that last this many steps."""
+        problem, search = episodes.problem, episodes.search
+        k = len(problem.prior)
+        calls_left = np.full(len(search), steps * problem.calls_per_step)
+        best = problem.prior.to_unit(search.params)
+        starts = best.copy()
+        lowest = np.full(len(search), np.inf)
+
+        def codes_at(unit: Floats) -> Floats:
+            return problem.basis.codes(problem.prior.from_unit(unit))
+
+        while (rows := np.flatnonzero(calls_left > k)).size:
+            found, calls = fit_in_box(codes_at, search.target[rows], starts[rows], calls_left[rows], _CONVERGED)
+            better = found.residual_ss < lowest[rows]
+            best[rows[better]] = found.params[better]
+            lowest[rows[better]] = found.residual_ss[better]
+            calls_left[rows] -= calls
+            starts = self._rng.random(starts.shape)
+        return problem.prior.from_unit(best)

@@ -47,6 +47,7 @@ def play(test: str, episodes: int, seed: int) -> Iterator[Outcome]:
         reward = "curve" if agent == "Q-learning" else "drn"
         envs = gym.make_vec("KVFDFit-v0", episodes, test=test, steps=steps, reward=reward)
         assert isinstance(envs, KVFDFitVectorEnv)
+        envs.episodes.keeps_paths = True
         policy = _policy(agent, envs, seed)
         observations, info = envs.reset(seed=seed)
         for _ in range(envs.max_episode_steps):

@@ -1,81 +1,162 @@
 """Scoring an agent on episodes that are the same for every agent."""
 
+from contextlib import closing
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
-from fitgym.common.arrays import Floats, Ints
-from fitgym.envs.cart_pole import CartEpisodes
+from fitgym.common.arrays import Floats, check_choice, check_count
+from fitgym.envs.fitting.episodes import BOX_ERROR, FitEpisodes
 from fitgym.envs.grid_world import GridEpisodes
+from fitgym.envs.measures import RETURN, Measure, declared, measure_of
+from fitgym.experiments.building import build, learn
+from fitgym.experiments.controls import LevenbergMarquardt
+from fitgym.experiments.entrants import AgentSource, entrant_for
+from fitgym.experiments.playing import FIRST_SEEDS, Played, Policy, Predictor, VectorEnv, as_rows, play
 from fitgym.experiments.tasks import Task
-from fitgym.solvers.bellman import evaluate, optimise
+from fitgym.solvers.bellman import evaluate
 
-EVALUATION_SEED = 1_000_000
+MAX_EPISODES = 100_000
 _MOST_OBSERVATIONS = 100_000
 _SCORED_GOALS = 8
 
 
-class Policy(Protocol):
-    def predict(self, observation: Any) -> tuple[Ints, Any]: ...
-
-
 @dataclass(frozen=True)
-class Played:
-    """One episode in each env of a vector env."""
-
-    returns: Floats
-    discounted_returns: Floats
-    last_info: dict[str, Any]
-
-
-def play(
-    envs: gym.vector.VectorEnv[Any, Any, Any], policy: Policy, gamma: float = 1.0, seed: int = EVALUATION_SEED
-) -> Played:
-    observations, info = envs.reset(seed=seed)
-    going, discount = np.ones(envs.num_envs, dtype=bool), 1.0
-    returns, discounted = np.zeros(envs.num_envs), np.zeros(envs.num_envs)
-    while going.any():
-        rows = np.column_stack(observations) if isinstance(observations, tuple) else observations
-        observations, rewards, terminated, truncated, info = envs.step(policy.predict(rows)[0])
-        returns += going * rewards
-        discounted += going * rewards * discount
-        going, discount = going & ~(terminated | truncated), discount * gamma
-    return Played(returns, discounted, info)
+class Scores:
+    measure: Measure
+    pooled: dict[str, float]
+    """The task's measure first, and then the return and any others."""
+    by_episode: dict[str, Floats]
+    """For each score that depends on the episodes' luck."""
 
 
-def score(task: Task, policy: Policy, episodes: int) -> dict[str, float]:
-    """The mean return and, on fitgym's envs, the task's own measure."""
-    envs = task.make_vec(episodes)
-    batch: Any = getattr(envs, "episodes", None)
-    played = play(envs, policy, batch.grid.gamma if isinstance(batch, GridEpisodes) else 0.99)
-    scores, info = {"return": float(played.returns.mean())}, played.last_info
-    envs.close()
-    if "true_theta" in info and batch is not None:  # A learned reward can be exploited; the truth cannot.
-        model = batch.model
-        scores["box_error"] = model.prior.box_error(model.params(info["theta"]), model.params(info["true_theta"]))
-    elif isinstance(batch, GridEpisodes) and batch.grid.goal_kind != "moving":
-        scores["share_of_optimum"] = share_of_optimum(batch, policy)
-    elif isinstance(batch, GridEpisodes | CartEpisodes):
-        scores["discounted_return"] = float(played.discounted_returns.mean())
-    return scores
+def score(
+    task: Task | str, policy: Policy | AgentSource, episodes: int = 100, *, split: str = "test", seed: int = 0
+) -> dict[str, float]:
+    """The task's own measure, and then the mean return.
+
+    Args:
+        task: A Gymnasium id, or `Task.checked(id, settings)`.
+        policy: Anything with a `predict`. A class, "module:Class", "file.py:Class" or the name of one of fitgym's
+            agents is first built and trained, as in a comparison.
+        episodes: How many to play.
+        split: "validation" for tuning, or "test" for reporting.
+        seed: For an agent that is built here.
+    """
+    check_choice("split", split, FIRST_SEEDS)
+    check_count("episodes", episodes, 1, MAX_EPISODES)
+    if isinstance(task, str):
+        task = Task.checked(task)
+    if isinstance(policy, str | type):
+        trained = build(entrant_for(policy), task, seed, {})
+        learn(trained, None, None)
+        return assess(task, trained.agent, episodes, split).pooled
+    return assess(task, policy, episodes, split).pooled
+
+
+def beside_random(scores: dict[str, float], control: dict[str, float]) -> str:
+    names = [name for name in control if name in scores]
+    return ", ".join(f"{n.replace('_', ' ')} {scores[n]:.4g} (random policy: {control[n]:.4g})" for n in names)
+
+
+def assess(task: Task, policy: Policy, episodes: int, split: str) -> Scores:
+    with closing(task.make_vec(episodes, capped=True)) as envs:
+        measure = measure_of(envs)
+        batch = declared(envs, "episodes", None)
+        if isinstance(policy, LevenbergMarquardt):
+            by_episode = _least_squares_errors(task, envs, policy, split)
+            return Scores(measure, _pooled(by_episode, measure), by_episode)
+        runs = _play_all(task, envs, policy, FIRST_SEEDS[split])
+        by_episode = {measure.name: np.concatenate([each.measures for each in runs])}
+        by_episode[RETURN.name] = np.concatenate([each.returns for each in runs])
+        if isinstance(batch, FitEpisodes) and "true_theta" in runs[0].last_info:
+            theta, truth = (np.concatenate([each.last_info[name] for each in runs]) for name in ("theta", "true_theta"))
+            by_episode |= _box_errors(batch, theta, truth)
+        pooled = _pooled(by_episode, measure)
+        if isinstance(batch, GridEpisodes) and batch.has_share and _is_memoryless(policy, envs, runs[0]):
+            pooled["share_of_optimum"] = share_of_optimum(batch, policy)
+            by_episode.pop("share_of_optimum", None)
+        return Scores(measure, pooled, by_episode)
+
+
+def first_actions(task: Task, policy: Policy) -> list[int]:
+    """What the policy does in the first test episode."""
+    with closing(task.make_vec(1, capped=True)) as envs:
+        return _play_all(task, envs, policy, FIRST_SEEDS["test"])[0].first_actions
+
+
+def _pooled(by_episode: dict[str, Floats], measure: Measure) -> dict[str, float]:
+    return {name: measure_named(name, measure).pooled(values) for name, values in by_episode.items()}
+
+
+def measure_named(name: str, own: Measure) -> Measure:
+    """How a score of this name is pooled and ranked, on a task whose measure is `own`."""
+    return next((measure for measure in (own, BOX_ERROR) if measure.name == name), Measure(name))
+
+
+def _play_all(task: Task, envs: VectorEnv, policy: Policy, first_seed: int) -> list[Played]:
+    """All episodes at once, or one after another for a policy that takes single observations only."""
+    observations = as_rows(envs.reset(seed=first_seed)[0])
+    if Predictor(policy, envs.single_action_space).takes_batches(observations):
+        return [play(envs, policy, seed=first_seed)]
+    with closing(task.make_vec(1, capped=True)) as one:
+        return [play(one, policy, seed=first_seed + number, batched=False) for number in range(envs.num_envs)]
+
+
+def _box_errors(batch: FitEpisodes, theta: Floats, truth: Floats) -> dict[str, Floats]:
+    """Empty where different parameters give one curve, since the distance to one of them says nothing."""
+    model = batch.model
+    if model.has_twins:
+        return {}
+    offsets = model.prior.to_unit(model.params(theta)) - model.prior.to_unit(model.params(truth))
+    return {BOX_ERROR.name: np.sqrt(np.mean(offsets**2, axis=1))}
+
+
+def _least_squares_errors(task: Task, envs: Any, control: LevenbergMarquardt, split: str) -> dict[str, Floats]:
+    truth = envs.reset(seed=FIRST_SEEDS[split])[1]["true_theta"]
+    errors = []
+    theta = []
+    for batch in batches_of(envs):
+        params = control.fit(batch, task.step_limit)
+        errors.append(batch.errors(params, batch.problem.basis.codes(params)))
+        theta.append(batch.model.theta(params))
+    return {batch.measure.name: np.concatenate(errors)} | _box_errors(batch, np.concatenate(theta), truth)
+
+
+def batches_of(envs: Any) -> list[Any]:
+    """The episodes of a native vector env, or those of each env in a loop."""
+    return [each.unwrapped.episodes for each in getattr(envs.unwrapped, "envs", [envs])]
+
+
+def _is_memoryless(policy: Policy, envs: VectorEnv, played: Played) -> bool:
+    """Whether its actions follow from the observation alone: it repeats them out of order, with no history."""
+    if getattr(policy, "is_memoryless", False):
+        return True
+    if played.has_state or not played.choices:
+        return False
+    predict = Predictor(policy, envs.single_action_space)
+    for observations, actions in reversed(played.choices):
+        if not np.array_equal(predict(observations, None, np.ones(len(actions), dtype=bool))[0], actions):
+            return False
+    return True
 
 
 def share_of_optimum(batch: GridEpisodes, policy: Policy) -> float:
-    """The policy's exact discounted value from the env's starts, over the optimal policy's."""
-    grid, rng, values = batch.grid, np.random.default_rng(EVALUATION_SEED), []
+    """A memoryless policy's exact discounted value from the env's starts, over the optimal policy's."""
+    grid = batch.grid
+    rng = np.random.default_rng(FIRST_SEEDS["test"])
+    predict = Predictor(policy, batch.action_space)
     candidates = grid.positions[np.arange(len(grid.positions)) != grid.start]
+    value = optimum = 0.0
     for goal in [None] if grid.goal_kind == "fixed" else rng.choice(candidates, _SCORED_GOALS):
         mdp, states = grid.mdp(goal), grid.states(goal)
         # Repeated draws measure what chance or observation noise does to the choice of action.
         draws = max(1, _MOST_OBSERVATIONS // len(states))
         seen = grid.observations_of(states) + batch.noise * rng.standard_normal((draws, len(states), 4))
-        actions = policy.predict(seen.clip(0, 1).astype(np.float32).reshape(-1, 4))[0]
+        rows = seen.clip(0, 1).astype(np.float32).reshape(-1, 4)
+        actions, _ = predict(rows, None, np.ones(len(rows), dtype=bool))
         chances = np.eye(mdp.actions)[actions].reshape(draws, len(states), -1).mean(axis=0)
-        starts = (states[:, 0] == grid.start) | (grid.start < 0)
-        values.append(
-            [evaluate(mdp, chances, grid.gamma)[starts].mean(), optimise(mdp, grid.gamma).values[starts].mean()]
-        )
-    ours, best = np.sum(values, axis=0)
-    return float(ours / best)
+        value += grid.mean_over_starts(evaluate(mdp, chances, grid.gamma), goal)
+        optimum += grid.optimal_value(goal)
+    return value / optimum

@@ -1,109 +1,146 @@
 """One agent, trained on one env with one seed, and scored."""
 
+import json
 import platform
+import sys
 import threading
 import time
-from dataclasses import asdict, dataclass
+from contextlib import AbstractContextManager
+from dataclasses import asdict, dataclass, is_dataclass
 from importlib.metadata import version
 from typing import Any
 
-from fitgym import agents
 from fitgym.agents.interface import Callback
 from fitgym.common.arrays import check_choice, check_count
-from fitgym.experiments import controls
-from fitgym.experiments.evaluation import score
-from fitgym.experiments.tasks import Task, as_json, check_names
-from fitgym.networks.threads import one_thread
-
-FORMAT_VERSION = 1
-# Each agent's class, and what it uses a model of the env for.
-AGENTS = {
-    "dqmp": ("DQMP", "learning and acting"),
-    "aqp": ("AQP", "learning and acting"),
-    "q-learning": ("QLearning", "no"),
-    "ppo": ("PPO", "no"),
-    "dqn": ("DQN", "no"),
-    "a2c": ("A2C", "no"),
-}
-CONTROLS = {"no-planning": ("NoPlanning", "acting"), "random": ("Random", "no")}
-Record = dict[str, Any]
+from fitgym.common.threads import one_blas_thread
+from fitgym.envs.measures import declared
+from fitgym.experiments.building import Built, build, learn
+from fitgym.experiments.entrants import BUILT_IN, Entrant
+from fitgym.experiments.evaluation import MAX_EPISODES, assess
+from fitgym.experiments.playing import FIRST_SEEDS
+from fitgym.experiments.records import FORMAT_VERSION, Record
+from fitgym.experiments.tasks import Task, as_json
 
 _PACKAGES = ("fitgym", "gymnasium", "stable-baselines3", "torch", "numpy", "scipy", "numba", "osqp", "highspy")
-_Q_LEARNING_ENVS = 64
 _CURVE_EPISODES = 20
+_COMPARED_CURVE_POINTS = 6
+_IGNORE_REWARDS = ("random", "levenberg-marquardt")
 _ONE_RUN_AT_A_TIME = threading.Lock()  # SB3's random numbers are global, so a worker's threads would mix them.
 
 
 @dataclass(frozen=True)
 class Run:
     task: Task
-    agent: str
+    agent: Entrant
     settings: dict[str, Any]
     seed: int
     timesteps: int | None
-    """For agents that take env steps; by default their own."""
+    """For agents that take env steps; by default the task's budget."""
     episodes: int
     """For the final score."""
+    split: str = "test"
 
     def __post_init__(self) -> None:
-        check_choice("agent", self.agent, AGENTS | CONTROLS)
         check_count("seed", self.seed, 0)
-        check_count("episodes", self.episodes, 1, 100_000)
+        check_count("episodes", self.episodes, 1, MAX_EPISODES)
+        check_choice("split", self.split, FIRST_SEEDS)
         if self.timesteps is not None:
             check_count("timesteps", self.timesteps)
 
     def describe(self) -> Record:
-        return as_json(asdict(self))
+        agent = {"agent": self.agent.name, "code": self.agent.fingerprint}
+        return as_json(vars(self) | {"task": asdict(self.task)} | agent)
 
-    def build(self) -> Any:
-        """The untrained agent. Raises ValueError if it cannot run on this env or with these settings."""
-        name = (AGENTS | CONTROLS)[self.agent][0]
-        kind = getattr(agents if self.agent in AGENTS else controls, name)
-        check_names(self.agent, self.settings, kind, [])
-        for reserved in sorted(self.settings.keys() & {"env", "seed"}):
-            raise ValueError(f"{reserved} is the run's own option, and no setting of the agent")
-        vectorised = self.agent == "q-learning" and self.task.is_native
-        return kind(
-            self.task.make_vec(_Q_LEARNING_ENVS) if vectorised else self.task.make(), seed=self.seed, **self.settings
-        )
+    def build(self) -> Built:
+        return build(self.agent, self.task, self.seed, self.settings)
 
 
 def execute(run: Run, curve_points: int, callback: Callback | None = None) -> tuple[Any, Record]:
     """The trained agent and its record. Time spent on scoring is not counted as training."""
-    with _ONE_RUN_AT_A_TIME, one_thread():
-        agent, curve = run.build(), []
+    with _ONE_RUN_AT_A_TIME, _one_thread(run):
+        built = run.build()
+        agent = built.agent
+        _pretraining(run, built)  # Networks that are trained on first use are no part of this run's seconds.
+        curve: list[Record] = []
         start = time.perf_counter()
 
-        def note(done: int, episodes: int) -> None:
-            nonlocal start
-            seconds = time.perf_counter() - start
-            curve.append({"env_steps": done, "seconds": seconds} | score(run.task, agent, episodes))
-            start = time.perf_counter() - seconds
+        def progress() -> Record:
+            own = getattr(agent, "network_progress", {})
+            return {"env_steps": built.env_steps, "seconds": time.perf_counter() - start} | own
 
         def watch(done: int, total: int) -> None:
+            nonlocal start
             if total > done >= len(curve) * total / curve_points:
-                note(done, min(run.episodes, _CURVE_EPISODES))
+                point = progress()
+                # Looking at the test episodes while learning would tune to them.
+                curve.append(point | assess(run.task, agent, min(run.episodes, _CURVE_EPISODES), "validation").pooled)
+                start = time.perf_counter() - point["seconds"]
             if callback is not None:
                 callback(done, total)
 
-        agent.learn(run.timesteps, watch)
-        note(getattr(agent, "num_timesteps", 0), run.episodes)
+        learn(built, run.timesteps, watch)
+        costs = progress()
+        scores = assess(run.task, agent, run.episodes, run.split)
+    curve.append(costs | scores.pooled)
+    calls = {"simulator_calls": int(getattr(agent, "simulator_calls", 0))}
     return agent, {
         "format_version": FORMAT_VERSION,
         "run": run.describe(),
-        "result": curve[-1] | {"simulator_calls": getattr(agent, "simulator_calls", 0)},
-        "agent_settings": _settings_of(agent),
+        "measure": asdict(scores.measure),
+        "result": curve[-1] | calls | _pretraining(run, built),
+        "uses_model": _uses_model(run, agent),
+        "tuned": bool(getattr(agent, "is_tuned", False)),
+        "agent_settings": settings_of(built),
         "versions": {"python": platform.python_version()} | {package: version(package) for package in _PACKAGES},
         "curve": curve,
+        "by_episode": {name: values.tolist() for name, values in scores.by_episode.items()},
     }
 
 
-def _settings_of(agent: Any) -> Record:
-    """What the agent really used, defaults included."""
+def record_of(run: Run) -> Record:
+    """A worker's job."""
+    try:
+        return execute(run, _COMPARED_CURVE_POINTS)[1]
+    except SystemExit as error:
+        raise RuntimeError(f"the agent {run.agent.name} ended the program with {error!r}") from None
+
+
+def _one_thread(run: Run) -> AbstractContextManager[Any]:
+    run.agent.load()
+    if "torch" not in sys.modules and run.agent.name != "dqmp":  # Importing it would take longer than a quick run.
+        return one_blas_thread()
+    from fitgym.networks.threads import one_thread
+
+    return one_thread()
+
+
+def _pretraining(run: Run, built: Built) -> Record:
+    """The cost of the networks that came trained: the agent's own, and those behind the env's reward or start."""
+    used = []
+    episodes = declared(built.env, "episodes", None)
+    if getattr(episodes, "uses_networks", False) and run.agent.name not in _IGNORE_REWARDS:
+        used.append(episodes.problem.networks)
+    own = getattr(built.agent, "pretrained_networks", None)
+    if own is not None and own not in used:
+        used.append(own)
+    seconds = [networks.scores.get("training_seconds") for networks in used]
+    return {
+        "pretraining_curves": sum(networks.recipe.samples for networks in used),
+        "pretraining_seconds": None if None in seconds else sum(seconds),
+    }
+
+
+def _uses_model(run: Run, agent: Any) -> str:
+    if run.agent.is_built_in:
+        return BUILT_IN[run.agent.name].uses_model
+    return str(getattr(agent, "uses_model", "not stated"))
+
+
+def settings_of(built: Built) -> Record:
+    """What one of fitgym's agents really uses, defaults included."""
+    if not built.is_ours:
+        return {}
+    agent = built.agent
     settings = getattr(agent, "recipe", None) or getattr(agent, "settings", {})
-    return as_json((settings if isinstance(settings, dict) else asdict(settings)) | getattr(agent, "weights", {}))
-
-
-def main_measure(result: Record) -> str:
-    """The name of the task's own measure if it has one, and otherwise "return"."""
-    return next((name for name in ("box_error", "share_of_optimum", "discounted_return") if name in result), "return")
+    own = asdict(settings) if is_dataclass(settings) and not isinstance(settings, type) else settings
+    return dict(json.loads(json.dumps(own | getattr(agent, "weights", {}), default=repr)))

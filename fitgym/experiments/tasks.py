@@ -11,6 +11,8 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from fitgym.agents.interface import spaces_of
 from fitgym.common.storage import fingerprint
+from fitgym.envs.plain_settings import plain
+from fitgym.envs.shells import NO_LIMIT
 from fitgym.solvers.fitting.function_model import FunctionModel
 
 STEP_CAP = 1000  # For an env without a time limit.
@@ -52,19 +54,29 @@ class Task:
         import_module(module or "fitgym")
         return gym.spec(name)
 
-    def make(self, **more: Any) -> gym.Env[Any, Any]:
-        return gym.make(self.spec, **self._limited() | more)
+    def make(self, capped: bool = False, **more: Any) -> gym.Env[Any, Any]:
+        """With `capped`, its episodes end even if the settings lift the time limit."""
+        return gym.make(self.spec, **self._limited(capped) | more)
 
-    def make_vec(self, count: int) -> gym.vector.VectorEnv[Any, Any, Any]:
+    def make_vec(self, count: int, capped: bool = False) -> gym.vector.VectorEnv[Any, Any, Any]:
         # Gymnasium's own vector CartPole takes other settings than its single one, and seeds differently.
-        return gym.make_vec(self.spec.id, count, None if self.is_native else "sync", **self._limited())
+        return gym.make_vec(self.spec.id, count, None if self.is_native else "sync", **self._limited(capped))
 
     @property
     def is_native(self) -> bool:
-        return str(self.spec.entry_point).startswith("fitgym.")
+        spec = self.spec
+        return "fitgym.envs." in str(spec.vector_entry_point) and not spec.additional_wrappers
 
-    def _limited(self) -> dict[str, Any]:
-        return self.settings if self.spec.max_episode_steps else {"max_episode_steps": STEP_CAP} | self.settings
+    @property
+    def step_limit(self) -> int:
+        """The longest that a scored episode can be."""
+        limit = self.settings.get("max_episode_steps") or self.spec.max_episode_steps
+        return STEP_CAP if limit in (None, NO_LIMIT) else int(limit)
+
+    def _limited(self, capped: bool) -> dict[str, Any]:
+        if self.settings.get("max_episode_steps") == NO_LIMIT and not capped:
+            return self.settings
+        return self.settings | {"max_episode_steps": self.step_limit}
 
     def _check_setting_names(self) -> None:
         entry = self.spec.entry_point
@@ -83,6 +95,6 @@ def check_names(owner: str, settings: dict[str, Any], taker: Any, others: list[s
 def as_json(settings: dict[str, Any]) -> dict[str, Any]:
     """`settings` as they come back from a run's record."""
     try:
-        return dict(json.loads(json.dumps(settings)))
+        return dict(json.loads(json.dumps(plain(settings))))
     except TypeError as error:
         raise ValueError(f"settings must be JSON values, so that a run can record them: {error}") from None

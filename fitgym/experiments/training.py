@@ -12,15 +12,19 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 from PIL import Image
 
-from fitgym.common.arrays import check_choice
 from fitgym.common.progress import position_bar
 from fitgym.common.storage import PathLike, all_or_none, prepare_folder, replacing
 from fitgym.experiments.controls import Random
-from fitgym.experiments.evaluation import EVALUATION_SEED, score
-from fitgym.experiments.runs import AGENTS, Record, Run, execute, main_measure
+from fitgym.experiments.entrants import CONTROLS, AgentSource, entrant_for
+from fitgym.experiments.evaluation import assess, beside_random, first_actions
+from fitgym.experiments.playing import FIRST_SEEDS
+from fitgym.experiments.records import Record
+from fitgym.experiments.runs import Run, execute
 from fitgym.experiments.tasks import Task, as_json
 
 FILES = ("learning_curve.png", "episode.gif", "learning_curve.csv", "agent.safetensors", "run.json")
+_OWN_FORMAT = "saved_agent"  # The folder for what an outside agent's `save` writes.
+_NETWORK_ERRORS = {"din_box_error": "the DIN's box error", "drn_reward_error": "the DRN's mean error in the reward"}
 _CURVE_POINTS = 20
 _MOST_FRAMES = 75
 
@@ -29,7 +33,7 @@ _log = logging.getLogger(__name__)
 
 def train(
     env: str,
-    agent: str,
+    agent: AgentSource,
     out: PathLike,
     *,
     seed: int = 0,
@@ -37,20 +41,40 @@ def train(
     agent_settings: dict[str, Any] | None = None,
     timesteps: int | None = None,
     episodes: int = 100,
+    split: str = "test",
     overwrite: bool = False,
 ) -> Record:
-    """Train `agent` on the Gymnasium id `env`, write `FILES` to `out`, and return what run.json holds."""
-    check_choice("agent", agent, AGENTS)
-    run = Run(Task.checked(env, env_settings), agent, as_json(agent_settings or {}), seed, timesteps, episodes)
-    run.build()  # Refuses a bad pairing or setting before anything is written.
-    prepare_folder(out, FILES, overwrite)
-    with position_bar(f"Training {agent} on {run.task.env}") as show:
+    """Train one agent, write it with its learning curve and an episode, and return what run.json holds.
+
+    Args:
+        env: A Gymnasium id with discrete actions.
+        agent: The name of one of fitgym's agents, "module:Class", "file.py:Class" or a class.
+        out: The folder.
+        seed: For the agent.
+        env_settings: Keywords for the env.
+        agent_settings: Keywords for the agent.
+        timesteps: Env steps to learn from; by default the task's budget.
+        episodes: How many the final score is from.
+        split: Which episodes: "validation" for tuning, or "test" for reporting.
+        overwrite: Whether to replace an earlier run's files.
+    """
+    entrant = entrant_for(agent)
+    if entrant.name in CONTROLS:
+        raise ValueError(f"{entrant.name} is a control, which learns nothing; score it, or see it in a comparison")
+    run = Run(Task.checked(env, env_settings), entrant, as_json(agent_settings or {}), seed, timesteps, episodes, split)
+    is_ours = run.build().is_ours  # This refuses a bad pairing or setting before anything is written.
+    prepare_folder(out, FILES if is_ours else [*FILES, _OWN_FORMAT], overwrite)
+    with position_bar(f"Training {entrant.name} on {run.task.env}") as show:
         trained, record = execute(run, _CURVE_POINTS, show)
-    record["random_policy"] = score(run.task, Random(run.task.make(), seed), episodes)
+    record["random_policy"] = assess(run.task, Random(run.task.make(), seed), episodes, split).pooled
     with all_or_none(Path(out), FILES) as scratch:
         pd.DataFrame(record["curve"]).to_csv(scratch / "learning_curve.csv", index=False)
-        trained.save(scratch / "agent.safetensors")
+        if is_ours:
+            trained.save(scratch / "agent.safetensors")
         (scratch / "run.json").write_text(json.dumps(record, indent=2))
+    if not is_ours and hasattr(trained, "save"):
+        Path(out, _OWN_FORMAT).mkdir(exist_ok=True)
+        trained.save(str(Path(out, _OWN_FORMAT, "agent")))
     # The pictures come last, so that an agent is kept even if they fail.
     _draw_curve(Path(out, "learning_curve.png"), record)
     _animate(Path(out, "episode.gif"), run.task, trained)
@@ -59,27 +83,29 @@ def train(
 
 def summary(record: Record) -> str:
     """A run's outcome in two lines."""
-    result, control = record["result"], record["random_policy"]
-    scores = ", ".join(
-        f"{name.replace('_', ' ')} {result[name]:.4g} (random policy: {control[name]:.4g})" for name in control
-    )
+    result = record["result"]
+    scores = beside_random(result, record["random_policy"])
     cost = "{env_steps:,} env steps, {simulator_calls:,} simulator calls and {seconds:.2g} s".format(**result)
+    if result["pretraining_curves"]:
+        cost += f", with networks that were pretrained on {result['pretraining_curves']:,} curves"
     return f"{record['run']['agent']} on {record['run']['task']['env']}: {scores}\nLearning took {cost}."
 
 
 def _draw_curve(path: Path, record: Record) -> None:
     curve, run = pd.DataFrame(record["curve"]), record["run"]
-    measures = dict.fromkeys(["return", main_measure(record["result"])])
-    figure = Figure(figsize=(5.5 * len(measures), 3.8), layout="constrained")
+    labels = {name: label for name, label in _NETWORK_ERRORS.items() if name in curve}
+    effort = "curves_read" if labels else "env_steps"
+    scores = [record["measure"]["name"]] if labels else [record["measure"]["name"], "return"]
+    labels = {name: name.replace("_", " ") for name in scores} | labels
+    figure = Figure(figsize=(5 * len(labels), 3.8), layout="constrained")
     figure.suptitle(f"{run['agent']} on {run['task']['env']}, seed {run['seed']}", parse_math=False)
-    for axes, measure in zip(figure.subplots(1, len(measures), squeeze=False)[0], measures, strict=True):
+    for axes, (name, label) in zip(figure.subplots(1, len(labels), squeeze=False)[0], labels.items(), strict=True):
         if len(curve) > 1:
-            axes.plot(curve["env_steps"], curve[measure], "o-", markersize=3, label=run["agent"])
-        else:
-            axes.axhline(curve[measure].iloc[0], label=f"{run['agent']}, which takes no env steps")
-            axes.set_xticks([0])
-        axes.axhline(record["random_policy"][measure], color="0.5", linestyle="--", label="random policy")
-        axes.set(xlabel="env steps", ylabel=measure.replace("_", " "))
+            axes.plot(curve[effort][:-1], curve[name][:-1], "o-", markersize=3, label="while learning, on validation")
+        axes.plot(curve[effort].iloc[-1], curve[name].iloc[-1], "*", color="C3", markersize=11, label="final score")
+        if name in record["random_policy"]:
+            axes.axhline(record["random_policy"][name], color="0.5", linestyle="--", label="random policy")
+        axes.set(xlabel=effort.replace("_", " "), ylabel=label)
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.legend(frameon=False)
     with replacing(path) as scratch:
@@ -90,16 +116,11 @@ def _animate(path: Path, task: Task, agent: Any) -> None:
     if "rgb_array" not in task.make().metadata.get("render_modes", ()):
         _log.warning("%s does not render to RGB, so there is no episode.gif.", task.env)
         return
-    env, actions, ended = task.make(), [], False
-    observation, _ = env.reset(seed=EVALUATION_SEED)
-    while not ended:
-        actions.append(int(agent.predict(observation)[0]))
-        observation, _, terminated, truncated, _ = env.step(actions[-1])
-        ended = terminated or truncated
+    actions = first_actions(task, agent)
     # The episode is played again now that its length, and so the frames to skip, are known.
     env, shown = task.make(render_mode="rgb_array"), set(np.linspace(1, len(actions), _MOST_FRAMES).round())
     try:
-        env.reset(seed=EVALUATION_SEED)
+        env.reset(seed=FIRST_SEEDS["test"])
         frames = [Image.fromarray(np.asarray(env.render()))]
         for step, action in enumerate(actions, 1):
             env.step(action)

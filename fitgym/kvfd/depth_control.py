@@ -65,11 +65,19 @@ class DepthControl:
 
     def __call__(self, theta: Floats, by_strength: bool = False) -> Floats:
         """For KVFD's parameters (N, 3), as `weighted_terms` takes them."""
-        terms = weighted_terms(theta, self._duration, len(self._series) - 1, by_strength)
+        terms = self.series_weights(theta, by_strength)
         forces: Floats = terms @ self._series
         if self._released_rows.size == 0:
             return forces
         return self._with_release(forces, self._spectra(theta[:, 0], theta[:, 1], terms[:, 1]))
+
+    def series_weights(self, theta: Floats, by_strength: bool = False) -> Floats:
+        return weighted_terms(theta, self._duration, len(self._series) - 1, by_strength)
+
+    @property
+    def series(self) -> Floats | None:
+        """KVFD's forces are `series_weights(theta) @ series`, unless the probe lets go of the sample."""
+        return None if self._released_rows.size else self._series
 
     @cached_property
     def _series(self) -> Floats:

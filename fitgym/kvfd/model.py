@@ -1,12 +1,15 @@
 """A test and a prior together: the function that a search fits."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fitgym.common.arrays import Floats
 from fitgym.common.priors import Prior
+from fitgym.kvfd.depth_control import DepthControl
 from fitgym.kvfd.materials.kelvin_voigt import NAMES, kvfd_prior
 from fitgym.kvfd.paper import as_test
 from fitgym.kvfd.protocols import Test, from_spec
@@ -19,7 +22,9 @@ class Model:
     `modulus = E0 (1 + ratio)` at t = `time_scale`, a tenth of the test's length.
     """
 
-    code_limit, one_signed = 16, True
+    code_limit = 16
+    one_signed = True
+    has_twins = False
 
     def __init__(self, test: Test | str, prior: Prior) -> None:
         self.test = as_test(test)
@@ -38,6 +43,17 @@ class Model:
     def response(self, params: Floats) -> Floats:
         """Curves (N, samples) for contiguous parameters (N, 3) inside the prior."""
         return self.test.solver(self.theta(params))
+
+    @property
+    def series(self) -> tuple[Callable[[Floats], Floats], Floats] | None:
+        """`weights` and `terms`, if every curve is `weights(params) @ terms`."""
+        solver = self.test.solver
+        if isinstance(solver, DepthControl) and solver.series is not None:
+            return partial(self._series_weights, solver), solver.series
+        return None
+
+    def _series_weights(self, solver: DepthControl, params: Floats) -> Floats:
+        return solver.series_weights(self.theta(params))
 
     def theta(self, params: Floats) -> Floats:
         """The prior's parameters (..., 3) as [E0, alpha, tau]."""

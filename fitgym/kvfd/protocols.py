@@ -84,6 +84,8 @@ class Test(ABC):
         """The test as JSON data."""
         return dict(_spec(self))
 
+    as_setting = spec
+
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, Test) and self.spec() == other.spec())
 

@@ -1,7 +1,7 @@
 """How networks are built and trained."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
 
 from fitgym.common.arrays import check_choice, check_count
 
@@ -37,3 +37,7 @@ class Recipe:
         check_choice("din_loss", self.din_loss, ("euclidean", "printed"))
         check_choice("drn_form", self.drn_form, ("belief", "printed"))
         check_choice("drn_loss", self.drn_loss, ("advantage", "printed"))
+
+    def as_setting(self) -> dict[str, Any]:
+        """The recipe as JSON data, which envs and agents take in its place."""
+        return asdict(self)

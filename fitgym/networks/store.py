@@ -5,6 +5,7 @@ import os
 from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 from filelock import FileLock
@@ -17,7 +18,7 @@ from fitgym.solvers.fitting.model import CurveModel
 
 SHIPPED_FOLDER = Path(__file__).parent / "weights"
 FIRST_USE_RECIPE = Recipe()
-NetworkSource = Networks | Recipe | PathLike | None
+NetworkSource = Networks | Recipe | dict[str, Any] | PathLike | None
 
 _log = logging.getLogger(__name__)
 
@@ -40,6 +41,8 @@ def for_model(model: CurveModel, source: NetworkSource = None) -> Networks:
     if source is None:
         shipped = next(SHIPPED_FOLDER.glob(shipped_name("*", model)), None)
         source = _load_shipped(shipped) if shipped else FIRST_USE_RECIPE
+    if isinstance(source, dict):
+        source = Recipe(**source)
     if isinstance(source, Recipe):
         source = _cached(model, source)
     if isinstance(source, str | os.PathLike):

@@ -31,7 +31,7 @@ class Networks:
     scaling: Scaling
     modules: nn.ModuleDict
     scores: dict[str, float]
-    """Figures on the test split."""
+    """Figures on the test split, and the cost of training."""
 
     def __repr__(self) -> str:
         return f"Networks({self.recipe})"

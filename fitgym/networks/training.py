@@ -2,6 +2,8 @@
 
 import copy
 import math
+import time
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -19,19 +21,31 @@ from fitgym.solvers.fitting.model import CurveModel
 
 _BATCH = 512
 _EVALUATION_BATCH = 10_000
+_LOOKS = 20
 _PEAK_LEARNING_RATE = 2e-2
 _SIMULATION_SHARE = 0.15  # Of the progress bar.
 
 
-def train(model: CurveModel, recipe: Recipe | None = None) -> Networks:
-    """New networks for `model`. Each keeps the weights of the epoch that validated best."""
+Watcher = Callable[[Networks, int, int], None]
+"""Takes the networks so far, with their scores on validation curves, and the training curves read out of how many."""
+
+
+def train(model: CurveModel, recipe: Recipe | None = None, watch: Watcher | None = None) -> Networks:
+    """New networks for `model`. Each keeps the weights of the epoch that validated best.
+
+    Args:
+        model: What they learn from.
+        recipe: How much, and in what form.
+        watch: Called now and then from the first batch on, in place of a progress bar.
+    """
+    start = time.perf_counter()
     recipe = recipe or Recipe()
     rng = np.random.default_rng(recipe.seed)
     with (
         one_thread(),
         torch.inference_mode(False),
         torch.enable_grad(),
-        progress_bar("Training the DIN and the DRN for this model", 1.0) as advance,
+        progress_bar("Training the DIN and the DRN for this model", 1.0, math.inf if watch else 0) as advance,
     ):
         basis = Basis.of(model)
         clean = simulate(basis, recipe.samples, rng, lambda share: advance(share * _SIMULATION_SHARE))
@@ -45,20 +59,28 @@ def train(model: CurveModel, recipe: Recipe | None = None) -> Networks:
             optimiser, _PEAK_LEARNING_RATE, recipe.epochs * batches + 1, pct_start=0.1, cycle_momentum=False
         )
         best, lowest = copy.deepcopy(objective.modules), {"din": math.inf, "drn": math.inf}
-        for _ in range(recipe.epochs):
-            for rows in rng.permutation(len(training))[: batches * _BATCH].reshape(batches, -1):
+        steps = recipe.epochs * batches
+        for epoch in range(recipe.epochs):
+            order = rng.permutation(len(training))[: batches * _BATCH].reshape(batches, -1)
+            for step, rows in enumerate(order, epoch * batches):
+                if watch and step % math.ceil(steps / _LOOKS) == 0:
+                    scores = _score(objective, scaling, validation[:_EVALUATION_BATCH])
+                    so_far = copy.deepcopy(objective.modules)
+                    networks = Networks(model.spec(), recipe, basis.vectors, scaling, so_far, scores)
+                    watch(networks, step * _BATCH, steps * _BATCH)
                 figures = objective.evaluate(training[rows], inputs[rows], rng)
                 optimiser.zero_grad()
                 torch.autograd.backward([figures["din_loss"], figures["drn_loss"]])
                 optimiser.step()
                 schedule.step()
-                advance((1 - _SIMULATION_SHARE) / (recipe.epochs * batches))
+                advance((1 - _SIMULATION_SHARE) / steps)
             scores = _score(objective, scaling, validation)
             for name, module in objective.modules.items():
                 if scores[f"{name}_loss"] < lowest[name]:
                     lowest[name] = scores[f"{name}_loss"]
                     best[name].load_state_dict(module.state_dict())
         scores = _score(Objective(basis, recipe, best), scaling, test)
+    scores |= {"curves_read": steps * _BATCH, "training_seconds": time.perf_counter() - start}
     return Networks(model.spec(), recipe, basis.vectors, scaling, best, scores)
 
 

@@ -8,6 +8,7 @@ from scipy import sparse
 from fitgym.common.storage import Arrays
 from fitgym.envs.control.cart import Cart
 from fitgym.envs.control.grid import Grid
+from fitgym.envs.control.maze import Maze
 from fitgym.envs.fitting.curves import Noise
 from fitgym.envs.fitting.dynamics import FitDynamics
 from fitgym.envs.fitting.search import Problem
@@ -26,7 +27,8 @@ def pack_model(model: Dynamics) -> tuple[Data, Arrays]:
         arrays = {"chances": matrix.data, "indices": matrix.indices, "indptr": matrix.indptr, "rewards": model.rewards}
         return {"kind": "table"}, arrays
     if isinstance(model, Grid | Cart):
-        return {"kind": "grid" if isinstance(model, Grid) else "cart", "settings": model.spec()}, {}
+        kind = "maze" if isinstance(model, Maze) else "grid" if isinstance(model, Grid) else "cart"
+        return {"kind": kind, "settings": model.spec()}, {}
     if isinstance(model, FitDynamics):
         problem = model.problem
         networks, arrays = problem.networks.pack() if problem.networks else (None, {})
@@ -45,6 +47,8 @@ def unpack_model(data: Data, arrays: Arrays, function: Function | str | None) ->
             return FiniteMDP(matrix, arrays["rewards"])
         case "grid":
             return Grid(**data["settings"])
+        case "maze":
+            return Maze(**data["settings"])
         case "cart":
             return Cart(**data["settings"])
         case "acrobot":

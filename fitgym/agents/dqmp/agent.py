@@ -1,6 +1,8 @@
 """Deep Q-learning of model parameters (Zhang et al.)."""
 
-from dataclasses import asdict, dataclass, fields
+import math
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from fitgym.agents.dqmp.lookahead import Settings, beam_width, converge, q_values
 from fitgym.agents.interface import AnyEnv, Callback, greedy, observation_rows, own_generator, read_agent, write_agent
 from fitgym.common.arrays import Bools, Floats, Ints, check_choice, check_within
+from fitgym.common.progress import position_bar
 from fitgym.common.storage import PathLike
 from fitgym.common.threads import in_threads
 from fitgym.envs.fitting.curves import checked_curves
@@ -18,8 +21,10 @@ from fitgym.envs.fitting.observation import observation_space, restore
 from fitgym.envs.fitting.search import Problem
 from fitgym.envs.fitting.stored_models import model_from_spec
 from fitgym.envs.models import bare
+from fitgym.networks.recipe import Recipe
 from fitgym.networks.store import NetworkSource, for_model
 from fitgym.networks.trained import Networks
+from fitgym.networks.training import train
 from fitgym.solvers.fitting.basis import Basis
 from fitgym.solvers.fitting.function import Function
 from fitgym.solvers.fitting.rewards import GLOBAL_WEIGHT, HIDDEN_WEIGHT
@@ -46,6 +51,7 @@ class DQMP:
             both are 1 unless `global_weight` is given, since any curve reward stalls those in the valley of good fits.
         networks: `Networks`, their file or a `Recipe`. By default the env's.
         seed: Breaks ties between actions when `predict` is not deterministic.
+        pretrained: If false, `learn` trains new networks from `seed`, by the `Recipe` in `networks` if there is one.
         settings: The fields of `Settings`, such as `gamma` and `max_steps`.
     """
 
@@ -56,6 +62,7 @@ class DQMP:
         networks: NetworkSource = None,
         seed: int | None = None,
         hidden_weight: float | None = None,
+        pretrained: bool = True,
         **settings: Any,
     ) -> None:
         given = _problem_of(env)
@@ -73,24 +80,60 @@ class DQMP:
         self.observation_space = observation_space(given)
         self._given, self._source = given, networks or given.networks
         self._rng = own_generator(seed)
+        self._recipe = None if pretrained else _own_recipe(networks, seed)
+        self.network_progress: dict[str, float] = {}
+        """While it trains its own networks: the curves that they have read, and their errors on others."""
 
     @cached_property
     def networks(self) -> Networks:
+        if self._recipe is not None:
+            raise RuntimeError("this DQMP agent has no networks yet; call learn() first")
         return for_model(self._given.model, self._source)
+
+    @property
+    def pretrained_networks(self) -> Networks | None:
+        """Those that it acts by, unless it trains them itself."""
+        return self.networks if self._recipe is None and self._asks_drn else None
+
+    @property
+    def _asks_drn(self) -> bool:
+        return self.weights["global_weight"] > 0 and not self._given.model.has_twins
 
     @cached_property
     def problem(self) -> Problem:
-        return Problem(self._given.basis, self._given.steps, self.networks, **self.weights)
+        return self._problem_with(self.networks if self._asks_drn else None)
+
+    def _problem_with(self, networks: Networks | None) -> Problem:
+        return Problem(self._given.basis, self._given.steps, networks, **self.weights)
 
     @property
     def simulator_calls(self) -> int:
         """The simulated curves that its networks were trained on."""
-        return self.networks.recipe.samples
+        return self.networks.recipe.samples if self._asks_drn or self._recipe else 0
 
     def learn(self, total_timesteps: int | None = None, callback: Callback | None = None) -> Self:
         """Load or train the networks. They learn from simulated curves, so no env steps are taken."""
-        _ = self.problem
+        if self._recipe is None:
+            _ = self.problem
+            return self
+
+        def watch(networks: Networks, done: int, total: int) -> None:
+            self._adopt(networks, done)
+            report(done, total)
+
+        with nullcontext(callback) if callback else position_bar("Training the DIN and the DRN") as report:
+            networks = train(self._given.model, self._recipe, watch)
+        self._adopt(networks, int(networks.scores["curves_read"]))
         return self
+
+    def _adopt(self, networks: Networks, curves_read: int) -> None:
+        self.networks = networks
+        self.problem = self._problem_with(networks)
+        self.network_progress = {
+            "curves_read": curves_read,
+            "din_box_error": math.sqrt(networks.scores["din_squared_error"]),
+            "drn_reward_error": networks.scores["drn_mean_error"],
+        }
 
     def predict(
         self,
@@ -112,7 +155,8 @@ class DQMP:
 
     def fit(self, curves: ArrayLike, start: ArrayLike | None = None) -> Estimates:
         """Search for the parameters of `curves` (..., samples), from the DIN's guess unless given a `start`."""
-        problem, model = self.problem, self.problem.model
+        problem = self._problem_with(self.networks) if start is None else self.problem
+        model = problem.model
         target, rest = problem.basis.split(checked_curves(problem.basis, curves))
         shape = np.shape(curves)[:-1]
         starts = None if start is None else checked_params(model, "start", start)
@@ -140,6 +184,14 @@ class DQMP:
         networks = Networks.unpack(metadata["networks"], arrays)
         basis = Basis.of(model_from_spec(networks.model_spec, function))
         return cls(Problem(basis, metadata["steps"], networks, 0.0), **metadata["settings"])
+
+
+def _own_recipe(networks: NetworkSource, seed: int | None) -> Recipe:
+    if isinstance(networks, Recipe):
+        return networks
+    if not isinstance(networks, dict | None):
+        raise ValueError("with pretrained=False, networks must be a Recipe or a dict of its fields")
+    return replace(Recipe(seed=seed or 0), **networks or {})
 
 
 def _problem_of(env: AnyEnv | Problem) -> Problem:

@@ -24,12 +24,16 @@ from fitgym.agents.q_learning.discretisers import Bins, Keys
 from fitgym.agents.q_learning.experience import experience_of
 from fitgym.common.arrays import Floats, Ints, check_between, check_count, check_within
 from fitgym.common.storage import PathLike
+from fitgym.envs.measures import declared
+from fitgym.envs.registration import tuned_settings
+from fitgym.envs.reward_differences import Differences
 
 if TYPE_CHECKING:
     from fitgym.agents.aqp.agent import AQP
 
 MAX_ENTRIES = 50_000_000  # 800 MB with the visit counts.
 _STEPS_PER_ENTRY, _FEWEST_STEPS, _MOST_STEPS = 400, 300_000, 3_000_000
+_EPSILON = 0.3
 _START_VISITS = 20  # What AQP's values count for against new experience.
 _BLOCK = 1 << 14  # Env steps between draws of random numbers.
 
@@ -58,7 +62,7 @@ class QLearning:
         gamma: The discount; by default that of `start`, or one that suits the env.
         seed: Seeds exploration, and the env's first reset.
         discretiser: `Bins`, or a function from one observation to a number, a string or a tuple of them.
-        epsilon: The chance of a random action while learning.
+        epsilon: The chance of a random action while learning; by default 0.3, or one that suits the env.
         learning_rate: A constant; by default `visits**-0.6` for each state and action.
         start: An `AQP` agent, whose values fill the table to begin with.
     """
@@ -69,13 +73,19 @@ class QLearning:
         gamma: float | None = None,
         seed: int | None = None,
         discretiser: Bins | Callable[[Any], Any] | None = None,
-        epsilon: float = 0.3,
+        epsilon: float | None = None,
         learning_rate: float | None = None,
         start: "AQP | None" = None,
     ) -> None:
         (observations, actions), defaults = spaces_of(env, "QLearning"), defaults_for(env)
+        tuned = {} if start else tuned_settings(declared(env, "spec", None), "QLearning")
+        self.is_tuned = bool(tuned)
         if gamma is None:
-            gamma = start.gamma if start else defaults.gamma
+            gamma = start.gamma if start else tuned.get("gamma", defaults.gamma)
+        if epsilon is None:
+            epsilon = tuned.get("epsilon", _EPSILON)
+        if learning_rate is None:
+            learning_rate = tuned.get("learning_rate")
         shape = np.shape(observations.sample()) if observations.shape is None else observations.shape
         self.settings = Settings(gamma, epsilon, learning_rate, defaults.learns_from_gains, shape, int(actions.start))
         self.env: AnyEnv | None = env
@@ -133,7 +143,7 @@ class QLearning:
         check_count("total_timesteps", total_timesteps, 0)
         experience, settings = experience_of(self.env), self.settings
         rows, self._env_seed = self._rows(experience.start(self._env_seed)), None
-        goal, previous = self.num_timesteps + total_timesteps, np.full(experience.count, np.nan)
+        goal, differences = self.num_timesteps + total_timesteps, Differences()
         gamma, epsilon, rate = float(settings.gamma), float(settings.epsilon), float(settings.learning_rate or 0)
         with reporting("Q-learning", total_timesteps, callback) as report:
             while (left := goal - self.num_timesteps) > 0:
@@ -142,10 +152,7 @@ class QLearning:
                     step = experience.step(actions + settings.first_action if settings.first_action else actions)
                     rewards, following = step.rewards, self._rows(step.following)
                     if settings.learns_from_gains:
-                        # The reward's level varies within a cell far more than between actions.
-                        # Its gains have the same best policy, without that noise.
-                        rewards = np.where(np.isnan(previous), 0, rewards - previous)
-                        previous = np.where(step.ended | step.idle, np.nan, step.rewards)
+                        rewards = differences(rewards, step.ended | step.idle)
                     made = kernels.update(
                         self.table,
                         self.visits,

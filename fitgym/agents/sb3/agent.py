@@ -1,9 +1,8 @@
-"""PPO, DQN and A2C."""
+"""Stable-Baselines3's algorithms behind the Agent interface."""
 
-import copy
-import inspect
-import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import gymnasium as gym
@@ -12,10 +11,10 @@ import stable_baselines3 as sb3
 import torch
 from numpy.typing import ArrayLike, NDArray
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.callbacks import BaseCallback, EvalCallback
 from stable_baselines3.common.logger import Logger
-from stable_baselines3.common.utils import LinearSchedule
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import VecEnv, VecMonitor, VecNormalize, is_vecenv_wrapped
 
 from fitgym.agents.interface import (
     AnyEnv,
@@ -27,138 +26,225 @@ from fitgym.agents.interface import (
     spaces_of,
     write_agent,
 )
-from fitgym.agents.sb3.settings import settings_for
-from fitgym.agents.sb3.spaces import SpacesOnly, pack_space, unpack_space, zero_based
+from fitgym.agents.sb3 import settings as known
+from fitgym.agents.sb3.spaces import SpacesOnly, from_zero, pack_space, unpack_space
+from fitgym.agents.sb3.training_envs import ForLearning, vectorised
 from fitgym.common.arrays import Ints, check_choice, check_count
 from fitgym.common.storage import PathLike
-from fitgym.envs.sb3 import SB3VecEnv
-from fitgym.envs.shells import SingleEnv
+from fitgym.envs.measures import measure_of
 from fitgym.networks.threads import one_thread
 
-_OWN_SETTINGS = ("n_envs", "n_timesteps", "normalize", "net_arch")
-_FIXED = ("self", "policy", "env", "seed", "device", "policy_kwargs", "tensorboard_log", "_init_setup_model")
+_SHAPES_THE_POLICY = ("policy", "policy_kwargs")
+_OF_ONE_MACHINE = ("device", "tensorboard_log")
 
 
-class _SB3Agent:
-    """
+class SB3:
+    """Any algorithm of Stable-Baselines3 or sb3-contrib that takes discrete actions. Its own object is `model`.
+
     Args:
-        env: A single env, which is copied `n_envs` times, or a vector env that `SB3VecEnv` takes.
+        env: A single env, which is copied `n_envs` times, or a vector env.
         seed: Seeds the networks and the envs. SB3 seeds Python, NumPy and torch globally.
-        settings: The algorithm's own, as JSON values, with "lin_0.001" for a schedule that falls to zero; and
-            `n_envs`, `n_timesteps`, `normalize` and `net_arch`. The defaults suit the env's id.
+        algorithm: The class, such as `sb3_contrib.RecurrentPPO`.
+        settings: The algorithm's own keywords, where "lin_0.001" is a schedule that falls to zero; and `n_envs`,
+            `n_timesteps` (what `learn()` takes), `normalize` (with `VecNormalize`), `reward_differences` and
+            `net_arch`. The defaults suit the env.
     """
 
-    algorithm: ClassVar[Callable[..., BaseAlgorithm]]
+    algorithm: ClassVar[type[BaseAlgorithm] | None] = None
 
-    def __init__(self, env: AnyEnv, seed: int | None = None, **settings: Any) -> None:
-        name, algorithm = type(self).__name__, type(self).algorithm
-        observations, actions = spaces_of(env, name)
-        self._spaces = [pack_space(observations, name), pack_space(actions, name)]
-        self._shape, self._first_action = observations.shape or (), int(actions.start)
-        self._first_observation = getattr(observations, "start", 0)
-        known = [parameter for parameter in inspect.signature(algorithm).parameters if parameter not in _FIXED]
+    def __init__(
+        self, env: AnyEnv, seed: int | None = None, *, algorithm: type[BaseAlgorithm] | None = None, **settings: Any
+    ) -> None:
+        kind: Any = algorithm or self.algorithm
+        if not (isinstance(kind, type) and issubclass(kind, BaseAlgorithm)):
+            raise ValueError(f"algorithm must be a class of Stable-Baselines3 or sb3-contrib, got {kind!r}")
+        name = kind.__name__
+        self._observations, actions = spaces_of(env, name)
+        self._spaces = [pack_space(self._observations, name), pack_space(actions, name)]
+        self._first_action = int(actions.start)
+        self._measure = measure_of(env).name
         for setting in settings:
-            check_choice(f"{name} setting", setting, [*_OWN_SETTINGS, *known])
-        try:
-            self.settings = settings_for(name, env.spec.id if env.spec else None) | json.loads(json.dumps(settings))
-        except TypeError as error:
-            raise ValueError(f"{name}'s settings must be JSON values, so that they can be saved: {error}") from None
+            check_choice(f"{name} setting", setting, [*known.OWN, *known.keywords(kind)])
+        self.settings = known.defaults_for(kind, env) | settings
+        self.is_tuned = bool(known.tuned_for(kind, env)) and kind in (sb3.PPO, sb3.DQN, sb3.A2C)
         check_count("n_envs", self.settings["n_envs"])
-        envs = _training_envs(env, self.settings["n_envs"])
-        self._normaliser = None
-        if self.settings["normalize"]:
-            is_box = isinstance(observations, gym.spaces.Box)
-            envs = self._normaliser = VecNormalize(envs, norm_obs=is_box, gamma=self.settings.get("gamma", 0.99))
-        own = {key: _scheduled(value) for key, value in self.settings.items() if key in known}
-        own["policy_kwargs"] = {"net_arch": self.settings["net_arch"]}
+        self._envs = self._prepared(vectorised(env, self.settings["n_envs"]), "rollout")
+        # A small network is quicker on the processor.
+        keywords: dict[str, Any] = {"policy": self._default_policy(kind), "device": "cpu"} | known.as_keywords(
+            self.settings
+        )
         # SB3 gives its seed to the envs too, so it gets one that users' evaluation seeds will not meet.
-        own["seed"] = int(own_generator(seed).integers(2**30, 2**31))
+        keywords["seed"] = int(own_generator(seed).integers(2**30, 2**31))
         try:
             with one_thread():
-                self.model = algorithm("MlpPolicy", envs, device="cpu", **own)
+                self.model: BaseAlgorithm = kind(env=self._envs, **keywords)
         except (AssertionError, TypeError) as error:  # That is how SB3 refuses a setting.
             raise ValueError(f"{name} cannot use these settings: {error}") from None
-        self.model.set_logger(Logger(None, []))  # The default makes an empty temporary folder for each run.
+        if not (self.model.tensorboard_log or self.model.verbose):
+            self.model.set_logger(Logger(None, []))  # The default makes an empty temporary folder for each run.
+
+    def _default_policy(self, algorithm: type[BaseAlgorithm]) -> str:
+        prefix = "MultiInput" if isinstance(self._observations, gym.spaces.Dict) else "Mlp"
+        return next((name for name in algorithm.policy_aliases if name.startswith(prefix)), f"{prefix}Policy")
+
+    def _prepared(self, envs: VecEnv, purpose: str) -> VecEnv:
+        envs = ForLearning(envs, self.settings["reward_differences"], partial(self._log_measure, purpose))
+        if not self.settings["normalize"]:
+            return envs
+        space = self._observations
+        keys = None
+        if isinstance(space, gym.spaces.Dict):
+            keys = [name for name, part in space.items() if isinstance(part, gym.spaces.Box)]
+        return VecNormalize(
+            envs,
+            training=purpose == "rollout",
+            norm_obs=bool(keys) or isinstance(space, gym.spaces.Box),
+            gamma=self.settings.get("gamma", 0.99),
+            norm_obs_keys=keys or None,
+        )
+
+    def _log_measure(self, purpose: str, info: dict[str, Any]) -> None:
+        if self._measure in info and hasattr(self.model, "_logger"):
+            self.model.logger.record_mean(f"{purpose}/mean_{self._measure}", float(info[self._measure]))
 
     @property
     def num_timesteps(self) -> int:
         return self.model.num_timesteps
 
-    def learn(self, total_timesteps: int | None = None, callback: Callback | None = None) -> Self:
+    def learn(
+        self,
+        total_timesteps: int | None = None,
+        callback: Callback | BaseCallback | Sequence[BaseCallback] | None = None,
+        **keywords: Any,
+    ) -> Self:
+        """Take that many more env steps.
+
+        Args:
+            total_timesteps: By default the setting `n_timesteps`.
+            callback: SB3's callbacks, or a function `callback(done, total)`.
+            keywords: Those of the algorithm's own `learn`, such as `tb_log_name` and `log_interval`.
+        """
         total = self.settings["n_timesteps"] if total_timesteps is None else total_timesteps
         check_count("total_timesteps", total, 0)
-        with one_thread(), reporting(type(self).__name__, total, callback) as report:
-            self.model.learn(total, _Reporter(report, self.num_timesteps), reset_num_timesteps=False)
+        callbacks = [callback] if isinstance(callback, BaseCallback) else callback
+        progress = callbacks if callable(callbacks) else None
+        if keywords.get("progress_bar") or self.model.verbose:
+            progress = progress or (lambda done, total: None)
+        with ExitStack() as stack:
+            stack.enter_context(one_thread())
+            reporter = _Reporter(stack.enter_context(reporting(type(self.model).__name__, total, progress)))
+            own = list(callbacks) if isinstance(callbacks, Sequence) else []
+            for evaluation in _evaluations(own):
+                stack.enter_context(self._seeing_as_in_training(evaluation))
+            keywords.setdefault("reset_num_timesteps", self.num_timesteps == 0)
+            self.model.learn(total, [reporter, *own], **keywords)
         return self
+
+    @contextmanager
+    def _seeing_as_in_training(self, evaluation: EvalCallback) -> Iterator[None]:
+        """The policy expects its observations normalised. Episodes are still judged by the env's own rewards."""
+        envs: Any = evaluation.eval_env
+        is_monitored = is_vecenv_wrapped(envs, VecMonitor) or envs.env_is_wrapped(Monitor)[0]
+        evaluation.eval_env = self._prepared(envs if is_monitored else VecMonitor(envs), "eval")
+        try:
+            yield
+        finally:
+            evaluation.eval_env = envs
 
     def predict(
         self,
-        observation: ArrayLike,
+        observation: ArrayLike | dict[str, ArrayLike],
         state: Any = None,
         episode_start: NDArray[np.bool_] | None = None,
         deterministic: bool = True,
     ) -> tuple[Ints, Any]:
-        _, shape = observation_rows(observation, self._shape)
-        seen: Any = np.reshape(observation, (-1, *self._shape)) - self._first_observation
-        if self._normaliser is not None:
-            seen = self._normaliser.normalize_obs(seen)
-        actions, _ = self.model.predict(seen, deterministic=deterministic)
+        seen, shape = _as_batch(self._observations, observation)
+        seen = from_zero(self._observations, seen)
+        if isinstance(self._envs, VecNormalize):
+            seen = self._envs.normalize_obs(seen)
+        actions, state = self.model.predict(seen, state, episode_start, deterministic)
         return (actions.astype(np.int64) + self._first_action).reshape(shape), state
 
     def _statistics(self) -> dict[str, Any]:
-        return {
-            name: getattr(self._normaliser, name) for name in ("obs_rms", "ret_rms") if hasattr(self._normaliser, name)
-        }
+        """The normaliser's running means, by name."""
+        statistics: dict[str, Any] = {}
+        for name in ("obs_rms", "ret_rms"):
+            running = vars(self._envs).get(name, {})
+            if isinstance(running, dict):
+                statistics |= {f"{name} {key}": each for key, each in running.items()}
+            else:
+                statistics[name] = running
+        return statistics
 
     def save(self, path: PathLike) -> None:
-        """Write the settings and the networks, without the optimiser's state or a replay buffer."""
-        arrays = {name: tensor.numpy() for name, tensor in self.model.policy.state_dict().items()}
-        data = {"settings": self.settings, "spaces": self._spaces, "num_timesteps": self.num_timesteps}
-        data["exploration_rate"] = getattr(self.model, "exploration_rate", None)
-        data["statistics"] = {
-            name: {key: np.asarray(value).tolist() for key, value in vars(running).items()}
-            for name, running in self._statistics().items()
+        """Write the settings and the networks, without the optimiser's state, a replay buffer or any code."""
+        arrays = {name: tensor.cpu().numpy() for name, tensor in self.model.policy.state_dict().items()}
+        settings, left_out = known.storable({n: v for n, v in self.settings.items() if n not in _OF_ONE_MACHINE})
+        data = {
+            "algorithm": type(self.model).__name__,
+            "settings": settings,
+            "left_out": left_out,
+            "spaces": self._spaces,
+            "num_timesteps": self.num_timesteps,
+            "exploration_rate": getattr(self.model, "exploration_rate", None),
+            "statistics": {
+                name: {key: np.asarray(value).tolist() for key, value in vars(running).items()}
+                for name, running in self._statistics().items()
+            },
         }
         write_agent(path, type(self).__name__, data, arrays)
 
     @classmethod
-    def load(cls, path: PathLike, env: AnyEnv | None = None) -> Self:
-        """Pass an `env` to go on learning."""
+    def load(cls, path: PathLike, env: AnyEnv | None = None, **settings: Any) -> Self:
+        """Pass an `env` to go on learning, and again any settings that were code, such as the `algorithm`."""
         data, arrays = read_agent(path, cls.__name__)
-        agent = cls(SpacesOnly(*map(unpack_space, data["spaces"])) if env is None else env, **data["settings"])
+        needed = [name for name in data.get("left_out", []) if env is not None or name in _SHAPES_THE_POLICY]
+        if cls.algorithm is None:
+            needed.append("algorithm")
+        if missing := [name for name in needed if name not in settings]:
+            raise ValueError(f"{path} holds no code, so pass its {missing[0]} again, as load(path, {missing[0]}=...)")
+        stand_in = SpacesOnly(*map(unpack_space, data["spaces"]))
+        # What the file does not name had SB3's default, and not the one that suits `env`.
+        kind: Any = settings.get("algorithm", cls.algorithm)
+        untuned = known.untuned(kind, env or stand_in)
+        agent = cls(env or stand_in, **untuned | data["settings"] | settings)
         if agent._spaces != data["spaces"]:
             raise ValueError(f"{path} learned on an env with other spaces than {env}")
         agent.model.policy.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
         agent.model.num_timesteps = data["num_timesteps"]
-        if isinstance(agent.model, sb3.DQN):
-            agent.model.exploration_rate = data["exploration_rate"]
+        if data["exploration_rate"] is not None:
+            vars(agent.model)["exploration_rate"] = data["exploration_rate"]
         for name, running in agent._statistics().items():
             vars(running).update({key: np.array(value) for key, value in data["statistics"][name].items()})
         return agent
 
 
-class PPO(_SB3Agent):
-    """Stable-Baselines3's PPO. The SB3 object itself is `model`."""
+class PPO(SB3):
+    """Stable-Baselines3's PPO, with the arguments of `SB3`."""
 
     algorithm = sb3.PPO
 
 
-class DQN(_SB3Agent):
-    """Stable-Baselines3's DQN. The SB3 object itself is `model`."""
+class DQN(SB3):
+    """Stable-Baselines3's DQN, with the arguments of `SB3`."""
 
     algorithm = sb3.DQN
 
 
-class A2C(_SB3Agent):
-    """Stable-Baselines3's A2C. The SB3 object itself is `model`."""
+class A2C(SB3):
+    """Stable-Baselines3's A2C, with the arguments of `SB3`."""
 
     algorithm = sb3.A2C
 
 
 class _Reporter(BaseCallback):
-    def __init__(self, report: Callable[[int], None], first_step: int) -> None:
+    def __init__(self, report: Callable[[int], None]) -> None:
         super().__init__()
-        self._report, self._first_step = report, first_step
+        self._report = report
+        self._first_step = 0
+
+    def _on_training_start(self) -> None:
+        self._first_step = self.model.num_timesteps
 
     def _on_rollout_start(self) -> None:
         self._report(self.model.num_timesteps - self._first_step)
@@ -167,14 +253,20 @@ class _Reporter(BaseCallback):
         return True
 
 
-def _scheduled(value: Any) -> Any:
-    return LinearSchedule(float(value[4:]), 0, 1) if isinstance(value, str) and value.startswith("lin_") else value
+def _evaluations(callbacks: Sequence[Any]) -> Iterator[EvalCallback]:
+    """Those among `callbacks` and the callbacks that they hold."""
+    for callback in callbacks:
+        if isinstance(callback, EvalCallback):
+            yield callback
+        if callback is not None:
+            yield from _evaluations([*getattr(callback, "callbacks", []), getattr(callback, "callback", None)])
 
 
-def _training_envs(env: AnyEnv, count: int) -> VecEnv:
-    if isinstance(env, gym.vector.VectorEnv):
-        return SB3VecEnv(env)
-    if isinstance(env.unwrapped, SingleEnv) and env.spec is not None and not env.spec.additional_wrappers:
-        return SB3VecEnv(gym.make_vec(env.spec, count))
-    single = zero_based(env)
-    return DummyVecEnv([lambda: copy.deepcopy(single)] * count)
+def _as_batch(space: gym.Space[Any], observation: Any) -> tuple[Any, tuple[int, ...]]:
+    """One observation or a batch as a batch, and the shape that its actions should have."""
+    if isinstance(space, gym.spaces.Dict):
+        parts = {name: _as_batch(part, observation[name]) for name, part in space.items()}
+        return {name: batch for name, (batch, _) in parts.items()}, next(iter(parts.values()))[1]
+    shape = space.shape or ()
+    _, batch_shape = observation_rows(observation, shape)
+    return np.reshape(observation, (-1, *shape)), batch_shape

@@ -4,7 +4,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 
 
 def pack_space(space: gym.Space[Any], agent: str) -> dict[str, Any]:
@@ -16,26 +16,35 @@ def pack_space(space: gym.Space[Any], agent: str) -> dict[str, Any]:
         return {"kind": "MultiDiscrete", "nvec": space.nvec.tolist(), "start": space.start.tolist()}
     if isinstance(space, MultiBinary):
         return {"kind": "MultiBinary", "n": np.asarray(space.n).tolist()}
-    raise ValueError(f"{agent} needs observations that are arrays, not {space}")
+    if isinstance(space, Dict) and not any(isinstance(part, Dict) for part in space.values()):
+        return {"kind": "Dict", "parts": {name: pack_space(part, agent) for name, part in space.items()}}
+    raise ValueError(f"{agent} needs observations that are arrays, or a Dict of them, not {space}")
 
 
 def unpack_space(data: dict[str, Any]) -> gym.Space[Any]:
     if data["kind"] == "Box":
         return Box(np.array(data["low"], data["dtype"]), np.array(data["high"], data["dtype"]), dtype=data["dtype"])
+    if data["kind"] == "Dict":
+        return Dict([(name, unpack_space(part)) for name, part in data["parts"].items()])
     kinds: dict[str, Any] = {"Discrete": Discrete, "MultiDiscrete": MultiDiscrete, "MultiBinary": MultiBinary}
     space: gym.Space[Any] = kinds[data["kind"]](**{name: value for name, value in data.items() if name != "kind"})
     return space
 
 
-def zero_based(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
+def zero_based(space: gym.Space[Any]) -> gym.Space[Any]:
     """SB3 counts discrete observations and actions from zero."""
-    seen, actions = env.observation_space, env.action_space
-    if isinstance(seen, Discrete | MultiDiscrete) and np.any(seen.start):
-        space = Discrete(seen.n) if isinstance(seen, Discrete) else MultiDiscrete(seen.nvec)
-        env = gym.wrappers.TransformObservation(env, lambda observation: observation - seen.start, space)
-    if isinstance(actions, Discrete) and actions.start:
-        env = gym.wrappers.TransformAction(env, lambda action: action + actions.start, Discrete(actions.n))
-    return env
+    if isinstance(space, Dict):
+        return Dict([(name, zero_based(part)) for name, part in space.items()])
+    if isinstance(space, Discrete):
+        return Discrete(space.n)
+    return MultiDiscrete(space.nvec) if isinstance(space, MultiDiscrete) else space
+
+
+def from_zero(space: gym.Space[Any], values: Any) -> Any:
+    """A member of `space`, or a batch of them, in `zero_based(space)`."""
+    if isinstance(space, Dict):
+        return {name: from_zero(part, values[name]) for name, part in space.items()}
+    return values - space.start if isinstance(space, Discrete | MultiDiscrete) else values
 
 
 class SpacesOnly(gym.Env[Any, Any]):

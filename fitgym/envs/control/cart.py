@@ -9,14 +9,23 @@ from fitgym.common.arrays import Floats, check_between, check_within
 from fitgym.envs.control import kernels
 from fitgym.solvers.bellman.dynamics import Outcomes, spread_points
 
+DISCOUNT = 0.99  # The AQP paper's.
+PHYSICS = ("gravity", "masscart", "masspole", "length", "force_mag", "tau")
+
 
 @dataclass(frozen=True)
 class Cart:
-    """A state is a row [position, speed, angle, angular speed]."""
+    """A state is a row [position, speed, angle, angular speed]. The physics have the names of Gymnasium's CartPole."""
 
     track: float = 2.4
     classic: bool = False
     success: float | None = None
+    gravity: float = 9.8
+    masscart: float = 1.0
+    masspole: float = 0.1
+    length: float = 0.5
+    force_mag: float = 10.0
+    tau: float = 0.02
     actions: ClassVar[int] = 2
 
     def __post_init__(self) -> None:
@@ -25,23 +34,33 @@ class Cart:
             raise ValueError(f"classic must be True or False, got {self.classic!r}")
         if self.success is not None:
             check_within("success", self.success, 0, 1)
+        check_within("gravity", self.gravity, 0, 1e6)
+        for name in PHYSICS[1:]:
+            check_between(name, getattr(self, name), 0, 1e6)
 
     @property
     def limits(self) -> Floats:
         """How far from zero each part of the state gets in an episode."""
         return np.array([self.track, kernels.TYPICAL_SPEED, kernels.FALLEN_ANGLE, kernels.TYPICAL_SPEED])
 
+    @property
+    def chance(self) -> float:
+        """That a push goes the way asked."""
+        if self.success is None:
+            return 1.0 if self.classic else 0.95
+        return self.success
+
     def rules(self, noise: float = 0.0) -> Floats:
-        success = (1.0 if self.classic else 0.95) if self.success is None else self.success
-        return np.array([success, self.track, self.classic, noise])
+        """The settings as the kernels take them."""
+        settings = vars(self) | {"success": self.chance}
+        return np.array(kernels.CartRules(noise=noise, discount=DISCOUNT, first_weight=1, **settings), np.float64)
 
     def sample_states(self, count: int, rng: np.random.Generator) -> Floats:
         return (2 * spread_points(count, 4, rng) - 1) * self.limits
 
     def outcomes(self, states: Floats) -> Outcomes:
-        rules = self.rules()
-        after, rewards, fallen = kernels.cart_outcomes(rules, states)
-        chances = np.where(np.eye(2), rules[0], 1 - rules[0])
+        after, rewards, fallen = kernels.cart_outcomes(self.rules(), states)
+        chances = np.where(np.eye(2), self.chance, 1 - self.chance)
         return Outcomes(after, chances, rewards @ chances, fallen)
 
     def states_of(self, observations: Floats) -> Floats:

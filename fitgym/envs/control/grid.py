@@ -12,6 +12,7 @@ from fitgym.common.arrays import Bools, Floats, Ints, check_between, check_choic
 from fitgym.envs.control import kernels
 from fitgym.envs.control.kernels import ANY_CELL, DIRECTIONS
 from fitgym.solvers.bellman.dynamics import Outcomes
+from fitgym.solvers.bellman.exact import optimise
 from fitgym.solvers.bellman.mdp import FiniteMDP
 
 MAX_SIDE = 2000
@@ -24,6 +25,8 @@ class Grid:
     """A state is a row [agent's cell, goal's cell], where cells number the free positions in reading order."""
 
     actions = DIRECTIONS
+    counts_steps = False
+    """Whether every step earns -1, in place of the AQP paper's rewards."""
 
     def __init__(
         self,
@@ -63,6 +66,23 @@ class Grid:
         self._walks: dict[int, Ints] = {}
         self.extent = np.maximum(np.array(self.shape) - 1.0, 1)
 
+    def rules(self, **changes: float) -> Floats:
+        """The settings as the kernels take them."""
+        rules = kernels.GridRules(
+            success=self.success,
+            noise=0,
+            discount=self.gamma,
+            first_weight=1,
+            goal_reward=self.goal_reward,
+            counts_steps=self.counts_steps,
+            goal_moves=self.goal_kind == "moving",
+            row_scale=1 / self.extent[0],
+            column_scale=1 / self.extent[1],
+            start=self.start,
+            goal=self.goal,
+        )
+        return np.array(rules._replace(**changes), np.float64)
+
     def _checked(self, name: str, position: Position) -> tuple[int, int]:
         if np.shape(position) != (2,):
             raise ValueError(f"{name} must be (row, column), got {position!r}")
@@ -78,9 +98,9 @@ class Grid:
     def _neighbours(self) -> kernels.Cells:
         padded, own = np.pad(self._numbers, 1, constant_values=ANY_CELL), np.arange(len(self.positions))
         beside = [padded[tuple((self.positions + 1 + step).T)] for step in _STEPS]
-        return np.column_stack([*(np.where(c == ANY_CELL, own, c) for c in beside), self.positions]).astype(np.int32)
+        return np.column_stack([*(np.where(c == ANY_CELL, own, c) for c in beside), self.positions]).astype(np.uint32)
 
-    @property
+    @cached_property
     def gamma(self) -> float:
         """The usual discount: the paper's, unless there are walls, where a detour pays too late for it."""
         return 0.9 if self.free.all() else 0.99
@@ -96,7 +116,7 @@ class Grid:
         return np.column_stack([(goals + rng.integers(1, cells, size=count)) % cells, goals])
 
     def outcomes(self, states: Ints) -> Outcomes:
-        after, rewards = kernels.grid_outcomes(self.cells, states, self.goal_reward, self.goal_kind == "moving")
+        after, rewards = kernels.grid_outcomes(self.cells, self.rules(), states)
         flights, after = after.shape[2], after.reshape(len(states), -1, 2)
         chances = np.repeat(self.slips, flights, axis=1) / flights
         return Outcomes(after, chances, rewards @ self.slips.T, after[..., 0] == after[..., 1])
@@ -132,6 +152,16 @@ class Grid:
         outcomes = self.outcomes(states)
         cells = outcomes.states[..., 0]
         return FiniteMDP.from_outcomes(outcomes, cells - (cells > states[0, 1]))
+
+    def mean_over_starts(self, values: Floats, goal: Position | None = None) -> float:
+        """From the values of the states of `mdp(goal)`, that of an episode."""
+        if self.start == ANY_CELL:
+            return float(values.mean())
+        return float(values[self.states(goal)[:, 0] == self.start][0])
+
+    def optimal_value(self, goal: Position | None = None) -> float:
+        """The highest discounted return that an episode can expect."""
+        return self.mean_over_starts(optimise(self.mdp(goal), self.gamma).values, goal)
 
     @cached_property
     def graph(self) -> sparse.csr_array:

@@ -1,21 +1,24 @@
-"""The compiled steps of GridWorld and CartPoleTrack, and the random streams that they draw from.
+"""The compiled steps of the grids and the cart, and the random streams that they draw from.
 
 Each env's rules are one scalar function, which the single env, the vector env and the planners' model all call.
 They share a file because numba's cache misses changes to a kernel in another.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from fitgym.common.arrays import Bools, Floats, Ints
-from fitgym.common.jit import exact_kernel
+from fitgym.common.jit import borrowing_kernel, exact_kernel
 
-Streams = NDArray[np.uint64]
-"""One row for each env: the high and low halves of a PCG64 state, then of its increment."""
-Cells = NDArray[np.int32]
+Streams = NDArray[np.uintp]
+"""For each env, the address of its generator's `bitgen_t`, which is NumPy's C interface to it."""
+Cells = NDArray[np.uint32]
 """One row for each free cell: the cell that each direction leads to, then its row and its column."""
 Observations = NDArray[np.float32]
 
@@ -24,121 +27,228 @@ ANY_CELL = -1
 FALLEN_ANGLE = 12 * 2 * math.pi / 360
 TYPICAL_SPEED = 2.5  # Of the cart in m/s, and of the pole in rad/s.
 
-_MULTIPLIER_HIGH, _MULTIPLIER_LOW = np.uint64(0x2360ED051FC65DA4), np.uint64(0x4385DF649FCCF645)
-_HALF, _HALF_MASK = np.uint64(32), np.uint64(0xFFFFFFFF)
+
+class GridRules(NamedTuple):
+    """Kernels that Python calls take these as one array, which numba reads far faster than a tuple."""
+
+    success: float
+    noise: float
+    discount: float
+    first_weight: float
+    goal_reward: float
+    counts_steps: float
+    goal_moves: float
+    row_scale: float
+    column_scale: float
+    start: float
+    goal: float
 
 
-@exact_kernel
-def uniform(streams: Streams, row: int) -> float:
-    """The next `Generator.random()` of one env. Numba cannot switch quickly between a thousand Generators."""
-    high, low = streams[row, 0], streams[row, 1]
-    middle = (low >> _HALF) * (_MULTIPLIER_LOW & _HALF_MASK) + (
-        (low & _HALF_MASK) * (_MULTIPLIER_LOW & _HALF_MASK) >> _HALF
-    )
-    crossed = (low & _HALF_MASK) * (_MULTIPLIER_LOW >> _HALF) + (middle & _HALF_MASK)
-    carried = (low >> _HALF) * (_MULTIPLIER_LOW >> _HALF) + (middle >> _HALF) + (crossed >> _HALF)
-    high = high * _MULTIPLIER_LOW + low * _MULTIPLIER_HIGH + carried + streams[row, 2]
-    low = low * _MULTIPLIER_LOW + streams[row, 3]
-    high += np.uint64(low < streams[row, 3])
-    streams[row, 0], streams[row, 1] = high, low
-    mixed, turn = high ^ low, high >> np.uint64(58)
-    bits = (mixed >> turn) | (mixed << ((np.uint64(64) - turn) & np.uint64(63)))
-    return float(bits >> np.uint64(11)) / 2.0**53
+class CartRules(NamedTuple):
+    """Taken as `GridRules` are."""
+
+    success: float
+    noise: float
+    discount: float
+    first_weight: float
+    track: float
+    classic: float
+    gravity: float
+    masscart: float
+    masspole: float
+    length: float
+    force_mag: float
+    tau: float
 
 
-@exact_kernel
-def _noise(streams: Streams, row: int, deviation: float) -> float:
-    radius = math.sqrt(-2 * math.log(1 - uniform(streams, row)))
-    return deviation * radius * math.cos(2 * math.pi * uniform(streams, row))
+# The two rows of `tally`: each episode's measure so far, and the weight of its next reward.
+TOTAL, _WEIGHT = range(2)
+_ROW, _COLUMN = DIRECTIONS, DIRECTIONS + 1  # Of `Cells`.
 
 
-@exact_kernel
-def _grid_move(cells: Cells, cell: int, goal: int, direction: int, goal_reward: float) -> tuple[int, float]:
+@intrinsic  # type: ignore[untyped-decorator]
+def _uniform(typing_context: Any, stream: Any) -> Any:
+    """The next `Generator.random()` of one env. Numba cannot itself switch quickly between a thousand Generators."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        # A bitgen_t holds the pointers state, next_uint64, next_uint32 and next_double, in that order.
+        pointer = ir.IntType(8).as_pointer()
+        next_double = ir.FunctionType(ir.DoubleType(), [pointer]).as_pointer()
+        layout = ir.LiteralStructType([pointer, pointer, pointer, next_double])
+        fields = builder.load(builder.inttoptr(arguments[0], layout.as_pointer()))
+        return builder.call(builder.extract_value(fields, 3), [builder.extract_value(fields, 0)])
+
+    return types.float64(stream), emit
+
+
+@borrowing_kernel
+def _normal_pair(stream: int) -> tuple[float, float]:
+    """Marsaglia's polar method."""
+    while True:
+        x = 2 * _uniform(stream) - 1
+        y = 2 * _uniform(stream) - 1
+        square = x * x + y * y
+        if 0 < square < 1:
+            scale = math.sqrt(-2 * math.log(square) / square)
+            return x * scale, y * scale
+
+
+@borrowing_kernel
+def _grid_rules(r: Floats) -> GridRules:
+    return GridRules(r[0], r[1], r[2], r[3], r[4], r[5], r[6], r[7], r[8], r[9], r[10])
+
+
+@borrowing_kernel
+def _cart_rules(r: Floats) -> CartRules:
+    return CartRules(r[0], r[1], r[2], r[3], r[4], r[5], r[6], r[7], r[8], r[9], r[10], r[11])
+
+
+@borrowing_kernel
+def _begin_tally(rules: GridRules | CartRules, tally: Floats, row: int) -> None:
+    tally[TOTAL, row] = 0.0
+    tally[_WEIGHT, row] = rules.first_weight
+
+
+@borrowing_kernel
+def _add_to_tally(tally: Floats, row: int, reward: float, discount: float) -> float:
+    total: float = tally[TOTAL, row] + tally[_WEIGHT, row] * reward
+    tally[TOTAL, row] = total
+    weight = tally[_WEIGHT, row] * discount
+    tally[_WEIGHT, row] = weight if abs(weight) > 1e-200 else 0.0  # Subnormal numbers are slow.
+    return total
+
+
+@borrowing_kernel
+def _tally_steps(rules: GridRules | CartRules, tally: Floats, rewards: Floats, restart: Bools) -> None:
+    for row in range(len(rewards)):
+        _add_to_tally(tally, row, rewards[row], 1.0 if restart[row] else rules.discount)
+
+
+@borrowing_kernel
+def _grid_move(cells: Cells, rules: GridRules, cell: int, goal: int, direction: int) -> tuple[int, float]:
     after = cells[cell, direction]
-    if after == goal:
-        return after, goal_reward
-    if after == cell:
+    if rules.counts_steps:
         return after, -1.0
-    return after, 1 / math.sqrt(
-        float(cells[after, 4] - cells[goal, 4]) ** 2 + float(cells[after, 5] - cells[goal, 5]) ** 2
-    )
+    down = float(cells[after, _ROW]) - float(cells[goal, _ROW])
+    across = float(cells[after, _COLUMN]) - float(cells[goal, _COLUMN])
+    nearness = 1 / math.sqrt(down**2 + across**2)
+    reward = -1.0 if after == cell else nearness
+    return after, rules.goal_reward if after == goal else reward
 
 
-@exact_kernel
+@borrowing_kernel
 def _goal_move(cells: Cells, cell: int, goal: int, direction: int) -> int:
     after: int = cells[goal, direction]
     return goal if after == cell else after
 
 
-@exact_kernel
-def _grid_observe(cells: Cells, rules: Floats, states: Ints, streams: Streams, seen: Observations, row: int) -> None:
-    noise = rules[3]
-    for i in range(4):
-        value = cells[states[row, i // 2], 4 + i % 2] / rules[4 + i % 2]
-        seen[row, i] = min(max(value + _noise(streams, row, noise), 0.0), 1.0) if noise else value
+@borrowing_kernel
+def _grid_show(cells: Cells, rules: GridRules, cell: int, stream: int, seen: Observations, row: int, at: int) -> None:
+    """Write a cell's position to the observation, from index `at`."""
+    down = cells[cell, _ROW] * rules.row_scale
+    across = cells[cell, _COLUMN] * rules.column_scale
+    if rules.noise:
+        first, second = _normal_pair(stream)
+        down = min(max(down + rules.noise * first, 0.0), 1.0)
+        across = min(max(across + rules.noise * second, 0.0), 1.0)
+    seen[row, at] = down
+    seen[row, at + 1] = across
 
 
-@exact_kernel
-def grid_step_one(
-    cells: Cells, rules: Floats, states: Ints, streams: Streams, seen: Observations, row: int, action: int
+@borrowing_kernel
+def _grid_step(
+    cells: Cells, rules: GridRules, states: Ints, stream: int, seen: Observations, row: int, action: int
 ) -> tuple[float, bool]:
-    """`rules` is [success, goal reward, whether the goal moves, noise, last row, last column, start, goal]."""
-    success, draw = rules[0], uniform(streams, row)
-    if draw >= success:
-        action = (action + 1 + int(3 * (draw - success) / (1 - success))) % DIRECTIONS
-    goal = states[row, 1]
-    cell, reward = _grid_move(cells, states[row, 0], goal, action, rules[1])
+    """The reward, and whether the episode terminated."""
+    draw = _uniform(stream)
+    if draw >= rules.success:
+        action = (action + 1 + int(3 * (draw - rules.success) / (1 - rules.success))) % DIRECTIONS
+    goal = np.uint32(states[row, 1])  # An unsigned index needs no check for counting from the end.
+    cell, reward = _grid_move(cells, rules, np.uint32(states[row, 0]), goal, np.uint32(action))
     states[row, 0] = cell
-    if rules[2] and cell != goal:
-        states[row, 1] = _goal_move(cells, cell, goal, int(DIRECTIONS * uniform(streams, row)))
-    _grid_observe(cells, rules, states, streams, seen, row)
+    if rules.goal_moves and cell != goal:
+        states[row, 1] = _goal_move(cells, cell, goal, int(DIRECTIONS * _uniform(stream)))
+    _grid_show(cells, rules, cell, stream, seen, row, 0)
+    if rules.goal_moves or rules.noise:
+        _grid_show(cells, rules, states[row, 1], stream, seen, row, 2)
     return reward, cell == goal
 
 
-@exact_kernel
-def _other_cell(streams: Streams, row: int, count: int, taken: int) -> int:
+@borrowing_kernel
+def grid_step_one(
+    cells: Cells, packed: Floats, states: Ints, tally: Floats, stream: int, seen: Observations, action: int
+) -> tuple[float, bool, float]:
+    """The reward, whether the episode terminated, and its measure so far."""
+    rules = _grid_rules(packed)
+    reward, terminated = _grid_step(cells, rules, states, stream, seen, 0, action)
+    return reward, terminated, _add_to_tally(tally, 0, reward, rules.discount)
+
+
+@borrowing_kernel
+def _other_cell(stream: int, count: int, taken: int) -> int:
     if taken == ANY_CELL:
-        return int(count * uniform(streams, row))
-    return (taken + 1 + int((count - 1) * uniform(streams, row))) % count
+        return int(count * _uniform(stream))
+    return (taken + 1 + int((count - 1) * _uniform(stream))) % count
 
 
-@exact_kernel
-def _grid_reset_one(cells: Cells, rules: Floats, states: Ints, streams: Streams, seen: Observations, row: int) -> None:
-    start, goal = int(rules[6]), int(rules[7])
-    goal = _other_cell(streams, row, len(cells), start) if goal == ANY_CELL else goal
-    states[row, 0] = _other_cell(streams, row, len(cells), goal) if start == ANY_CELL else start
+@borrowing_kernel
+def _grid_reset_one(
+    cells: Cells, rules: GridRules, states: Ints, tally: Floats, stream: int, seen: Observations, row: int
+) -> None:
+    start = int(rules.start)
+    goal = int(rules.goal)
+    if goal == ANY_CELL:
+        goal = _other_cell(stream, len(cells), start)
+    states[row, 0] = _other_cell(stream, len(cells), goal) if start == ANY_CELL else start
     states[row, 1] = goal
-    _grid_observe(cells, rules, states, streams, seen, row)
+    _begin_tally(rules, tally, row)
+    _grid_show(cells, rules, states[row, 0], stream, seen, row, 0)
+    _grid_show(cells, rules, goal, stream, seen, row, 2)
 
 
-@exact_kernel
-def grid_reset(cells: Cells, rules: Floats, states: Ints, streams: Streams, seen: Observations, rows: Ints) -> None:
+@borrowing_kernel
+def grid_reset(
+    cells: Cells, packed: Floats, states: Ints, tally: Floats, streams: Streams, seen: Observations, rows: Ints
+) -> None:
+    rules = _grid_rules(packed)
     for row in rows:
-        _grid_reset_one(cells, rules, states, streams, seen, row)
+        _grid_reset_one(cells, rules, states, tally, streams[row], seen, row)
 
 
 @exact_kernel
 def grid_step(
-    cells: Cells, rules: Floats, states: Ints, streams: Streams, seen: Observations, actions: Ints, restart: Bools
+    cells: Cells,
+    packed: Floats,
+    states: Ints,
+    tally: Floats,
+    streams: Streams,
+    seen: Observations,
+    actions: Ints,
+    restart: Bools,
 ) -> tuple[Floats, Bools]:
-    rewards, terminated = np.zeros(len(states)), np.zeros(len(states), np.bool_)
+    rules = _grid_rules(packed)
+    rewards = np.zeros(len(states))
+    terminated = np.zeros(len(states), np.bool_)
     for row in range(len(states)):
         if restart[row]:
-            _grid_reset_one(cells, rules, states, streams, seen, row)
+            _grid_reset_one(cells, rules, states, tally, streams[row], seen, row)
         else:
-            rewards[row], terminated[row] = grid_step_one(cells, rules, states, streams, seen, row, actions[row])
+            rewards[row], terminated[row] = _grid_step(cells, rules, states, streams[row], seen, row, actions[row])
+    _tally_steps(rules, tally, rewards, restart)
     return rewards, terminated
 
 
 @exact_kernel
-def grid_outcomes(cells: Cells, states: Ints, goal_reward: float, goal_moves: bool) -> tuple[Ints, Floats]:
+def grid_outcomes(cells: Cells, packed: Floats, states: Ints) -> tuple[Ints, Floats]:
     """The states (N, direction, goal's direction, 2) and the rewards (N, direction) after each true move."""
+    rules = _grid_rules(packed)
+    goal_moves = rules.goal_moves > 0
     after = np.empty((len(states), DIRECTIONS, DIRECTIONS if goal_moves else 1, 2), np.int64)
     rewards = np.empty((len(states), DIRECTIONS))
     for n in range(len(states)):
         goal = states[n, 1]
         for direction in range(DIRECTIONS):
-            cell, rewards[n, direction] = _grid_move(cells, states[n, 0], goal, direction, goal_reward)
+            cell, rewards[n, direction] = _grid_move(cells, rules, states[n, 0], goal, direction)
             for flight in range(after.shape[2]):
                 after[n, direction, flight, 0] = cell
                 after[n, direction, flight, 1] = (
@@ -147,78 +257,123 @@ def grid_outcomes(cells: Cells, states: Ints, goal_reward: float, goal_moves: bo
     return after, rewards
 
 
-@exact_kernel
-def _cart_move(rules: Floats, states: NDArray[Any], row: int, direction: int) -> tuple[float, bool]:
+@borrowing_kernel
+def _sine_and_cosine(rules: CartRules, angle: float) -> tuple[float, float]:
+    """Before a fall, Taylor's series is exact to rounding and far quicker. CartPole-v1's last digit needs libm."""
+    if rules.classic or abs(angle) > FALLEN_ANGLE:
+        return math.sin(angle), math.cos(angle)
+    square = angle * angle
+    sine = cosine = 1.0
+    for order in (10, 8, 6, 4, 2):
+        sine = 1 - sine * square * (1 / (order * (order + 1)))
+        cosine = 1 - cosine * square * (1 / (order * (order - 1)))
+    return angle * sine, cosine
+
+
+@borrowing_kernel
+def _cart_move(rules: CartRules, states: NDArray[Any], row: int, direction: int) -> tuple[float, bool]:
     """One Euler step in place, in the order of operations of Gymnasium's CartPole-v1."""
     x, speed, angle, spin = states[row, 0], states[row, 1], states[row, 2], states[row, 3]
-    pole_mass, total_mass, half_length, interval = 0.1, 0.1 + 1.0, 0.5, 0.02
-    moment, cosine, sine = pole_mass * half_length, math.cos(angle), math.sin(angle)
-    push = (20.0 * direction - 10.0 + moment * (spin * spin) * sine) / total_mass
-    twist = (9.8 * sine - cosine * push) / (half_length * (4.0 / 3.0 - pole_mass * (cosine * cosine) / total_mass))
-    x, angle = x + interval * speed, angle + interval * spin
-    states[row, 0], states[row, 1] = x, speed + interval * (push - moment * twist * cosine / total_mass)
-    states[row, 2], states[row, 3] = angle, spin + interval * twist
-    track, classic = rules[1], rules[2]
-    fallen = (abs(x) > track) | (abs(angle) > FALLEN_ANGLE)
-    return 1.0 if classic else -1.0 if fallen else x / track, fallen
+    total_mass = rules.masspole + rules.masscart
+    moment = rules.masspole * rules.length
+    force = rules.force_mag * (2 * direction - 1)
+    sine, cosine = _sine_and_cosine(rules, angle)
+    push = (force + moment * (spin * spin) * sine) / total_mass
+    inertia = rules.length * (4.0 / 3.0 - rules.masspole * (cosine * cosine) / total_mass)
+    twist = (rules.gravity * sine - cosine * push) / inertia
+    interval = rules.tau
+    x += interval * speed
+    angle += interval * spin
+    states[row, 0] = x
+    states[row, 1] = speed + interval * (push - moment * twist * cosine / total_mass)
+    states[row, 2] = angle
+    states[row, 3] = spin + interval * twist
+    fallen = (abs(x) > rules.track) | (abs(angle) > FALLEN_ANGLE)
+    if rules.classic:
+        return 1.0, fallen
+    return -1.0 if fallen else x / rules.track, fallen
 
 
-@exact_kernel
-def _cart_observe(rules: Floats, states: Floats, streams: Streams, seen: Observations, row: int) -> None:
-    for i in range(4):
-        seen[row, i] = states[row, i]
-    if rules[3]:
-        for i, scale in enumerate((rules[1], TYPICAL_SPEED, FALLEN_ANGLE, TYPICAL_SPEED)):
-            noisy = states[row, i] + _noise(streams, row, rules[3] * scale)
-            seen[row, i] = noisy if i % 2 else min(max(noisy, -2 * scale), 2 * scale)
+@borrowing_kernel
+def _cart_observe(rules: CartRules, states: Floats, stream: int, seen: Observations, row: int) -> None:
+    for column, limit in ((0, rules.track), (2, FALLEN_ANGLE)):  # The cart, then the pole.
+        place = states[row, column]
+        speed = states[row, column + 1]
+        if rules.noise:
+            first, second = _normal_pair(stream)
+            place += rules.noise * limit * first
+            speed += rules.noise * TYPICAL_SPEED * second
+        seen[row, column] = min(max(place, -2 * limit), 2 * limit)
+        seen[row, column + 1] = speed
 
 
-@exact_kernel
-def cart_step_one(
-    rules: Floats, states: Floats, streams: Streams, seen: Observations, row: int, action: int
+@borrowing_kernel
+def _cart_step(
+    rules: CartRules, states: Floats, stream: int, seen: Observations, row: int, action: int
 ) -> tuple[float, bool]:
-    """`rules` is [success, track, whether rewards are CartPole-v1's, noise]."""
-    if rules[0] < 1 and uniform(streams, row) >= rules[0]:
-        action = 1 - action
+    """The reward, and whether the episode terminated."""
+    if rules.success < 1:  # CartPole-v1 draws nothing.
+        action ^= _uniform(stream) >= rules.success
     outcome = _cart_move(rules, states, row, action)
-    _cart_observe(rules, states, streams, seen, row)
+    _cart_observe(rules, states, stream, seen, row)
     return outcome
 
 
-@exact_kernel
-def _cart_reset_one(rules: Floats, states: Floats, streams: Streams, seen: Observations, row: int) -> None:
+@borrowing_kernel
+def cart_step_one(
+    packed: Floats, states: Floats, tally: Floats, stream: int, seen: Observations, action: int
+) -> tuple[float, bool, float]:
+    """The reward, whether the episode terminated, and its measure so far."""
+    rules = _cart_rules(packed)
+    reward, fallen = _cart_step(rules, states, stream, seen, 0, action)
+    return reward, fallen, _add_to_tally(tally, 0, reward, rules.discount)
+
+
+@borrowing_kernel
+def _cart_begin(rules: CartRules, states: Floats, tally: Floats, stream: int, seen: Observations, row: int) -> None:
+    _begin_tally(rules, tally, row)
+    _cart_observe(rules, states, stream, seen, row)
+
+
+@borrowing_kernel
+def _cart_draw(states: Floats, stream: int, row: int) -> None:
     for i in range(4):
-        states[row, i] = -0.05 + 0.1 * uniform(streams, row)
-    _cart_observe(rules, states, streams, seen, row)
+        states[row, i] = -0.05 + 0.1 * _uniform(stream)
 
 
-@exact_kernel
-def cart_reset(rules: Floats, states: Floats, streams: Streams, seen: Observations, rows: Ints, given: Floats) -> None:
-    """Start at the state `given` (4,), or at random if that is empty."""
+@borrowing_kernel
+def cart_reset(
+    packed: Floats, states: Floats, tally: Floats, streams: Streams, seen: Observations, rows: Ints, at_random: bool
+) -> None:
+    """Begin episodes at random states, or else at those in `states`."""
+    rules = _cart_rules(packed)
     for row in rows:
-        if len(given):
-            states[row] = given
-            _cart_observe(rules, states, streams, seen, row)
-        else:
-            _cart_reset_one(rules, states, streams, seen, row)
+        if at_random:
+            _cart_draw(states, streams[row], row)
+        _cart_begin(rules, states, tally, streams[row], seen, row)
 
 
 @exact_kernel
 def cart_step(
-    rules: Floats, states: Floats, streams: Streams, seen: Observations, actions: Ints, restart: Bools
+    packed: Floats, states: Floats, tally: Floats, streams: Streams, seen: Observations, actions: Ints, restart: Bools
 ) -> tuple[Floats, Bools]:
-    rewards, terminated = np.zeros(len(states)), np.zeros(len(states), np.bool_)
+    rules = _cart_rules(packed)
+    rewards = np.zeros(len(states))
+    terminated = np.zeros(len(states), np.bool_)
     for row in range(len(states)):
         if restart[row]:
-            _cart_reset_one(rules, states, streams, seen, row)
+            _cart_draw(states, streams[row], row)
+            _cart_begin(rules, states, tally, streams[row], seen, row)
         else:
-            rewards[row], terminated[row] = cart_step_one(rules, states, streams, seen, row, actions[row])
+            rewards[row], terminated[row] = _cart_step(rules, states, streams[row], seen, row, actions[row])
+    _tally_steps(rules, tally, rewards, restart)
     return rewards, terminated
 
 
 @exact_kernel
-def cart_outcomes(rules: Floats, states: Floats) -> tuple[Floats, Floats, Bools]:
+def cart_outcomes(packed: Floats, states: Floats) -> tuple[Floats, Floats, Bools]:
     """The states (N, 2, 4), rewards (N, 2) and falls (N, 2) after a true push to the left and to the right."""
+    rules = _cart_rules(packed)
     after = np.empty((2 * len(states), 4))
     rewards, fallen = np.empty(len(after)), np.empty(len(after), np.bool_)
     for row in range(len(after)):

@@ -1,5 +1,6 @@
 """A batch of fitting episodes: the kernel behind the single and the vector env."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -9,11 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fitgym.common.arrays import Bools, Floats, Ints, check_choice, finite_floats
+from fitgym.common.jit import kernel
 from fitgym.envs.fitting.curves import Noise, checked_curves
 from fitgym.envs.fitting.dynamics import FitDynamics
 from fitgym.envs.fitting.observation import observation_space, observe
 from fitgym.envs.fitting.search import Problem, Search, Steps
+from fitgym.envs.measures import RETURN, Measure
+from fitgym.envs.shells import Info, row_for_each
 from fitgym.solvers.fitting.basis import Basis
+from fitgym.solvers.fitting.function_model import FunctionModel
 from fitgym.solvers.fitting.model import CurveModel
 from fitgym.solvers.fitting.rewards import GLOBAL_WEIGHT
 
@@ -21,6 +26,11 @@ if TYPE_CHECKING:
     from fitgym.envs.fitting.view import EpisodeView
     from fitgym.networks import Networks
     from fitgym.networks.store import NetworkSource
+
+MAX_SAMPLES = 50_000_000  # In all envs' curves together. A reset then takes about 2 GB.
+_LEAST_SAMPLES = 250  # A shorter curve saves no memory, since its search takes as much.
+BOX_ERROR = Measure("box_error", is_error=True, ceiling="posterior mean")
+_CURVE_ERROR = Measure("curve_error", is_error=True)
 
 
 @dataclass(frozen=True)
@@ -46,50 +56,77 @@ class FitEpisodes:
         curve: ArrayLike | None = None,
         networks: "NetworkSource" = None,
     ) -> None:
-        check_choice("reward", reward, ("drn", "blended", "curve"))
+        check_choice("reward", reward, ("drn", "blended", "curve", "closeness"))
         check_choice("steps", steps, ("percent", "whitened"))
+        if count > (most := MAX_SAMPLES // max(len(model.x), _LEAST_SAMPLES)):
+            raise ValueError(f"num_envs must be at most {most:,} for curves of {len(model.x):,} samples, got {count:,}")
         self.model, self.count, self.noise, self.reward = model, count, Noise(noise, noise_level), reward
         self._basis = basis = Basis.of(model)
         self._origin = self._amended(_Origin(), {"start": start, "curve": curve})
-        needed = reward != "curve" or networks is not None or (isinstance(start, str) and start == "din")
-        weight = 0.0 if reward == "curve" else GLOBAL_WEIGHT
+        weight = GLOBAL_WEIGHT if reward in ("drn", "blended") else 0.0
+        self.uses_networks = (weight > 0 and not model.has_twins) or (isinstance(start, str) and start == "din")
+        needed = self.uses_networks or networks is not None
         self.problem = Problem(basis, steps, _networks(model, networks) if needed else None, weight)
         self.dynamics = FitDynamics(self.problem, reward, self.noise)
         self.action_space: gym.spaces.Discrete[np.int64] = gym.spaces.Discrete(len(self.problem.signs))
         self.observation_space = observation_space(self.problem)
+        self.generators: list[Any] = [None] * count
         self.curves = np.zeros((count, len(model.x)))
         self.search: Search
+        self.keeps_paths = count == 1
+        """Whether the parameters after each step are kept, for drawing."""
+
+        # The truth serves `info` and the picture, and nothing else.
         self._true_theta = np.full((count, len(model.prior)), np.nan)
-        self._simulated = True
-        self._generators: dict[int, np.random.Generator] = {}
-        self._trail: list[Floats] = []  # The parameters after each step, for drawing.
+        self._curve_size = model.typical_size * math.sqrt(len(model.x)) if isinstance(model, FunctionModel) else None
+        self._error = BOX_ERROR if self._curve_size is None else _CURVE_ERROR
+        self._true_place = np.full((count, len(model.prior) if self._curve_size is None else basis.size), np.nan)
+        self._simulated = self._origin.curve is None
+        self.measure = self._error if self._simulated else RETURN
+        self._returns = np.zeros(count)
+        self._trail: list[Floats] = []
         self._first_step = np.zeros(count, dtype=np.int64)
         self._view: EpisodeView | None = None
 
     def seed(self, rows: Ints, generators: Sequence[np.random.Generator]) -> None:
-        self._generators.update(zip(rows.tolist(), generators, strict=True))
+        for row, generator in zip(rows.tolist(), generators, strict=True):
+            self.generators[row] = generator
 
     def reset(self, rows: Ints, options: dict[str, Any] | None) -> None:
-        generators = [self._generators[row] for row in rows.tolist()]
-        origin, model = self._amended(self._origin, options or {}), self.model
+        model = self.model
+        generators = [self.generators[row] for row in rows.tolist()]
+        origin = self._amended(self._origin, options or {})
+
+        def choose(name: str, choices: Floats | None) -> Floats:
+            if choices is None:
+                return model.prior.from_unit(np.array([rng.random(len(model.prior)) for rng in generators]))
+            if self.count > 1 and options and options.get(name) is not None:
+                return row_for_each(name, choices, rows, self.count)
+            return choices[[rng.integers(len(choices)) for rng in generators]]
+
         if origin.curve is None:
-            truth = self._draw(origin.true_theta, generators)
-            noise = [self.noise.sample(rng, len(model.x)) for rng in generators]
-            curves, true_theta = model.response(truth) + noise, model.theta(truth)
+            truth = choose("true_theta", origin.true_theta)
+            curves = model.response(truth) + [self.noise.sample(rng, len(model.x)) for rng in generators]
         else:
-            curves, true_theta = (self._draw(origin.curve, generators), np.full_like(self._true_theta[rows], np.nan))
+            curves = choose("curve", origin.curve)
         target, rest = self.problem.basis.split(curves)
         if isinstance(origin.start, str):
-            params = self.problem.guess(target, rest) if origin.start == "din" else self._draw(None, generators)
+            params = self.problem.guess(target, rest) if origin.start == "din" else choose("start", None)
         else:
-            params = self._draw(origin.start, generators)
+            params = choose("start", origin.start)
         fresh = self.problem.begin(target, rest, params)
         if len(rows) == self.count:
             self.search = fresh
         else:
             self.search[rows] = fresh
-        self.curves[rows], self._true_theta[rows] = curves, true_theta
+        self.curves[rows] = curves
+        if origin.curve is None:
+            self._true_theta[rows] = model.theta(truth)
+            self._true_place[rows] = self._place(truth, self._basis.codes(truth))
+        else:
+            self._true_theta[rows] = self._true_place[rows] = np.nan
         self._simulated = not np.isnan(self._true_theta).all()
+        self._returns[rows] = 0
         self._restart_trail(rows)
 
     def step(self, actions: Ints, restart: Bools) -> tuple[Floats, Bools]:
@@ -99,26 +136,47 @@ class FitEpisodes:
             self.reset(np.flatnonzero(restart), None)
         return rewards, np.zeros(self.count, dtype=bool)
 
-    def step_one(self, action: int) -> tuple[NDArray[np.float32], float, bool, dict[str, Any]]:
+    def step_one(self, action: int) -> tuple[NDArray[np.float32], float, bool, bool, Info]:
         reward = self._move(np.array([action])).item()
-        return self.observe()[0], reward, False, {name: values[0] for name, values in self.info().items()}
+        return self.observe()[0], reward, False, False, self.info_one()
 
     def _move(self, actions: Ints) -> Floats:
         self.search, rewards = self.problem.step(self.search, actions)
-        self._trail.append(self.search.params)
-        return rewards.earned(self.reward)[:, 0, 0]
+        if self.keeps_paths:
+            self._trail.append(self.search.params)
+        earned = rewards.earned(self.reward)[:, 0, 0]
+        self._returns += earned
+        return earned
 
     def observe(self) -> NDArray[np.float32]:
         return observe(self.problem, self.search)
 
     def info(self) -> dict[str, NDArray[Any]]:
-        info = {"theta": self.model.theta(self.search.params).copy()}
+        search = self.search
+        info = {"theta": self.model.theta(search.params).copy()}
         if self._simulated:
             info["true_theta"] = self._true_theta.copy()
+            info[self._error.name] = self.errors(search.params, search.codes)
+        if self._origin.curve is not None:
+            info[RETURN.name] = self._returns.copy()
         return info
 
+    def info_one(self) -> Info:
+        return {name: values[0] if values.ndim > 1 else values.item() for name, values in self.info().items()}
+
+    def errors(self, params: Floats, codes: Floats) -> Floats:
+        """The box error or the curve error (N,) of the prior's parameters (N, k), whose curves have these codes."""
+        scale = self._curve_size or math.sqrt(params.shape[1])
+        return _distances(self._place(params, codes), self._true_place, scale)
+
+    def _place(self, params: Floats, codes: Floats) -> Floats:
+        """Where errors are measured. A function's are between curves, since different parameters may give one."""
+        return self.model.prior.to_unit(params) if self._curve_size is None else codes
+
     def path(self, row: int) -> Floats:
-        """The prior's parameters (steps + 1, k) so far in one episode."""
+        """The prior's parameters (steps + 1, k) so far in one episode; only the last, unless paths are kept."""
+        if not self.keeps_paths:
+            return self.search.params[[row]]
         return np.array([params[row] for params in self._trail[self._first_step[row] :]])
 
     def render(self, row: int) -> NDArray[np.uint8]:
@@ -158,6 +216,17 @@ class FitEpisodes:
             else:
                 origin = replace(origin, start=checked_params(self.model, name, value))
         return origin
+
+
+@kernel
+def _distances(points: Floats, others: Floats, scale: float) -> Floats:
+    distances = np.empty(len(points))
+    for n in range(len(points)):
+        total = 0.0
+        for j in range(points.shape[1]):
+            total += (points[n, j] - others[n, j]) ** 2
+        distances[n] = math.sqrt(total) / scale
+    return distances
 
 
 def _networks(model: CurveModel, source: "NetworkSource") -> "Networks":

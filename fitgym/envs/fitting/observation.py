@@ -44,7 +44,7 @@ def restore(problem: Problem, observations: Floats) -> Search:
     codes = problem.basis.codes(params)
     sizes = 10 ** (4 * sizes - 2) * np.sqrt(squared_norm(codes))[:, None]
     residuals = np.sinh(shapes * _LIFTED_ONE) / _LIFT * sizes[:, :1]
-    search = problem.begin(codes - residuals, sizes[:, 1] ** 2, params)
+    search = problem.begin(codes - residuals, sizes[:, 1] ** 2, params, codes)
     if problem.steps == "whitened":
         search.stride = sizes[:, 2].copy()
     return search

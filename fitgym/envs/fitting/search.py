@@ -1,6 +1,6 @@
 """The states, moves and rewards of a search for parameters. Envs and agents both step through this."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -9,7 +9,7 @@ from fitgym.common.arrays import Bools, Floats, Ints, check_choice
 from fitgym.solvers.fitting import moves
 from fitgym.solvers.fitting.basis import Basis, squared_norm
 from fitgym.solvers.fitting.moves import Frame
-from fitgym.solvers.fitting.rewards import HIDDEN_WEIGHT, closeness, curve_score, global_reward
+from fitgym.solvers.fitting.rewards import HIDDEN_WEIGHT, closeness, curve_closeness, curve_score, global_reward
 
 if TYPE_CHECKING:
     from fitgym.networks import Networks  # Importing it loads torch.
@@ -64,6 +64,8 @@ class Rewards:
 
     def earned(self, kind: str) -> Floats:
         """What an env with `reward=kind` pays."""
+        if kind == "closeness":
+            return curve_closeness(self.curve)
         rewards: Floats = np.maximum(getattr(self, kind), 0)
         return rewards
 
@@ -72,6 +74,8 @@ class Problem:
     """A model, the kind of step, and the networks, if any.
 
     `global_weight` is equation 3's beta_g. At zero, the DRN is never asked. `hidden_weight` is beta_theta.
+    Where different parameters give one curve, none of them is the truth for a DRN to point at. The hidden reward is
+    then the closeness of the curves.
     """
 
     def __init__(
@@ -87,7 +91,7 @@ class Problem:
         self._hidden_weight = hidden_weight
         self.model, self.prior = basis.model, basis.model.prior
         self.signs = moves.sign_patterns(len(self.prior))
-        self._drn = networks if global_weight > 0 else None
+        self._drn = networks if global_weight > 0 and not self.model.has_twins else None
         self._printed = self._drn is not None and self._drn.recipe.drn_form == "printed"
         if self._printed and steps != "percent":
             raise ValueError("a DRN of the printed form knows steps of 1% only; use steps='percent'")
@@ -95,18 +99,28 @@ class Problem:
             networks.check_trained_for(self.model)
             self._to_networks = basis.vectors.T @ networks.vectors
 
+    @property
+    def calls_per_step(self) -> int:
+        """Curves of the model. A whitened step takes central differences, a probe of the bend, and the move."""
+        return 2 * len(self.prior) + 2 if self.steps == "whitened" else 1
+
     def guess(self, target: Floats, rest: Floats) -> Floats:
         """The DIN's parameters (N, k)."""
         if self.networks is None:
             raise ValueError("a DIN start needs networks; make the env with start='din'")
         return self.prior.from_unit(self.networks.guess(target @ self._to_networks, rest))
 
-    def begin(self, target: Floats, rest: Floats, params: Floats) -> Search:
-        """Searches that start at `params` (N, k), for the curves that `Basis.split` gave as `target` and `rest`."""
+    def begin(self, target: Floats, rest: Floats, params: Floats, codes: Floats | None = None) -> Search:
+        """Searches that start at `params` (N, k), for the curves that `Basis.split` gave as `target` and `rest`.
+
+        `codes`, those of `params`, save work if the caller has them already.
+        """
         belief = np.zeros((len(params), 0))
         if self._drn is not None and not self._printed:
             belief = self._drn.belief(target @ self._to_networks, rest)
-        codes, energy = self.basis.codes(params), squared_norm(target) + rest
+        if codes is None:
+            codes = self.basis.codes(params)
+        energy = squared_norm(target) + rest
         stride = _FIRST_STRIDE * np.sqrt(squared_norm(codes - target)) + _SHORTEST_STRIDE * np.sqrt(energy)
         search = Search(target, rest, energy, belief, params, codes, stride, np.full(len(params), -np.inf))
         if not self._printed:
@@ -137,9 +151,12 @@ class Problem:
         """
         misfit = squared_norm(codes - search.target[:, None, None]) + search.rest[:, None, None]
         curve = curve_score(misfit, search.energy[:, None, None])
+        if self.global_weight == 0:
+            return Rewards(np.zeros(curve.shape), curve, curve)
         if self._drn is None:
-            return Rewards(np.zeros_like(curve), curve, curve)
-        if self._printed:
+            drn = curve_closeness(curve)
+            whole = global_reward(drn, curve, self._hidden_weight)
+        elif self._printed:
             drn = whole = self._printed_rewards(self._drn, search, origins, actions)
         else:
             belief = search.belief[:, None, None]
@@ -166,7 +183,8 @@ class Problem:
         params = self.destinations(frame, search.params[:, None], search.stride[:, None], self.signs[actions, None])
         codes = self.basis.codes(params)
         rewards = self.rewards(search, search.codes[:, None], params, codes, actions)
-        moved = replace(search, params=params[:, 0, 0], codes=codes[:, 0, 0], score=rewards.blended[:, 0, 0])
+        changes = {"params": params[:, 0, 0], "codes": codes[:, 0, 0], "score": rewards.blended[:, 0, 0]}
+        moved = Search(**vars(search) | changes)
         if frame is not None:
             moved.stride = self.next_strides(search, frame, rewards.blended[:, 0])[:, 0]
         return moved, rewards

@@ -24,6 +24,8 @@ class _Projected:
     cost = 100.0
     code_limit = 16
     one_signed = False
+    has_twins = False
+    series = None
 
     def __init__(self, fit: Fit) -> None:
         model = expand(fit)

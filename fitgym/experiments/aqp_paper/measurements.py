@@ -16,7 +16,7 @@ from fitgym.common.arrays import Floats, Ints
 from fitgym.envs.control.cart import Cart
 from fitgym.envs.control.grid import Grid
 from fitgym.experiments.aqp_paper import comparators
-from fitgym.experiments.evaluation import play
+from fitgym.experiments.playing import play
 from fitgym.solvers.bellman import Outcomes, aqp, evaluate, optimise
 from fitgym.solvers.bellman.dynamics import States
 

@@ -4,7 +4,9 @@ A model's curves span few dimensions. A curve's projection on them, with the siz
 over, holds all that it says about the parameters under white noise.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -72,14 +74,27 @@ class Basis:
     def codes(self, params: Floats) -> Floats:
         """The codes (..., size) of the model's curves at `params` (..., k)."""
         rows = np.ascontiguousarray(params).reshape(-1, params.shape[-1])
+        weights, projection = self._factors
         codes = np.empty((len(rows), self.size))
-        for block in self.blocks(len(rows)):
-            np.matmul(self.model.response(rows[block]), self.vectors, out=codes[block])
+        for block in _blocks(len(rows), len(projection)):
+            np.matmul(weights(rows[block]), projection, out=codes[block])
         return codes.reshape(*params.shape[:-1], self.size)
 
+    @cached_property
+    def _factors(self) -> tuple[Callable[[Floats], Floats], Floats]:
+        """A code is `weights(params) @ projection`. A model that is a short series need not compute whole curves."""
+        if self.model.series is None:
+            return self.model.response, self.vectors
+        weights, terms = self.model.series
+        return weights, terms @ self.vectors
+
     def blocks(self, curves: int) -> list[slice]:
-        size = max(1, _BLOCK // len(self.vectors))
-        return [slice(start, start + size) for start in range(0, curves, size)]
+        return _blocks(curves, len(self.vectors))
+
+
+def _blocks(rows: int, length: int) -> list[slice]:
+    size = max(1, _BLOCK // length)
+    return [slice(start, start + size) for start in range(0, rows, size)]
 
 
 def squared_norm(vectors: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """A user's function with its bounds, as the model that envs, agents and networks work on."""
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,14 @@ from numpy.typing import ArrayLike
 
 from fitgym.common.arrays import Floats, as_floats, finite_floats
 from fitgym.common.priors import LogUniform, Prior, Uniform
+from fitgym.common.storage import fingerprint
+from fitgym.solvers.fitting.box_fits import has_twins
 from fitgym.solvers.fitting.function import Batched, Function, check_parameter_count, parameter_names
 
 MAX_POINTS = 20_000
 _SURVEY = 2048
 _MARGIN = 1e-9  # Of the box. Many functions are not defined on a bound itself, such as a width of 0.
+_HAS_TWINS: dict[str, bool] = {}  # By fingerprint, since a run makes one env many times.
 
 
 def as_prior(function: Function, bounds: Any) -> Prior:
@@ -63,7 +67,10 @@ class FunctionModel:
     A step of 1% is then 1% of the range, so parameters that are zero or negative move as any others do.
     """
 
-    labels, code_limit, one_signed = ("x", "y"), 128, False
+    labels = ("x", "y")
+    code_limit = 128
+    one_signed = False
+    series = None
 
     def __init__(self, function: Function, x: ArrayLike, bounds: Any, name: str | None = None) -> None:
         self.points, self.bounds, self.name = finite_floats("x", x).copy(), as_prior(function, bounds), name
@@ -96,6 +103,13 @@ class FunctionModel:
             place = ", ".join(f"{name} = {value:g}" for name, value in zip(self.prior.names, theta[row], strict=True))
             raise ValueError(f"the function raises, or returns NaN or over 1e100, at {place}; narrow the bounds")
         return curves
+
+    @cached_property
+    def has_twins(self) -> bool:
+        key = fingerprint(self.spec())
+        if key not in _HAS_TWINS:
+            _HAS_TWINS[key] = has_twins(lambda unit: self.response(self.prior.from_unit(unit)), len(self.prior))
+        return _HAS_TWINS[key]
 
     def theta(self, params: Floats) -> Floats:
         return self.bounds.from_unit(np.log(params).clip(_MARGIN, 1 - _MARGIN))

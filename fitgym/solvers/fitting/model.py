@@ -1,5 +1,6 @@
 """What a search needs to know of the function that it fits."""
 
+from collections.abc import Callable
 from typing import Any, Protocol
 
 from fitgym.common.arrays import Floats
@@ -16,6 +17,14 @@ class CurveModel(Protocol):
     """The most directions that a curve's code may have."""
     one_signed: bool
     """Whether a curve that is upside down must be a mistake."""
+
+    @property
+    def has_twins(self) -> bool:
+        """Whether different parameters give one curve."""
+
+    @property
+    def series(self) -> tuple[Callable[[Floats], Floats], Floats] | None:
+        """`weights` and `terms`, if every curve is `weights(params) @ terms`."""
 
     def response(self, params: Floats) -> Floats:
         """Curves (N, len(x)) for contiguous parameters (N, k) inside the prior."""

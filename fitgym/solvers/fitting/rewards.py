@@ -32,6 +32,12 @@ def curve_score(misfit: Floats, energy: Floats) -> Floats:
     return score
 
 
+def curve_closeness(score: Floats) -> Floats:
+    """`1 / (1 + RMS residual / RMS curve)` from `curve_score`. It lies between 0 and 1, and ranks all fits."""
+    reward: Floats = 1 / (1 + 10.0 ** (-_DECADES * score))
+    return reward
+
+
 def global_reward(hidden: Floats, curve: Floats, hidden_weight: float = HIDDEN_WEIGHT) -> Floats:
     """Equation 4-1."""
     return hidden_weight * hidden + (1 - hidden_weight) * curve

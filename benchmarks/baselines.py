@@ -1,0 +1,44 @@
+"""Runs every built-in agent and control on the suite, and publishes the scores in fitgym/experiments/baselines.csv.
+
+Usage: python benchmarks/baselines.py FOLDER [AGENT...]
+
+The runs stay in FOLDER, so the command resumes. To repeat an agent's, delete its records there.
+"""
+
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+from fitgym.envs.registration import SUITE
+from fitgym.experiments import suite, suite_report
+from fitgym.experiments.ceilings import ceiling
+from fitgym.experiments.comparison import Contest, run_all
+from fitgym.experiments.entrants import BUILT_IN, Entrant
+from fitgym.experiments.tasks import Task
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    contests = {}
+    for name, entry in SUITE.items():
+        contests[name] = Contest(Task(entry.env, entry.settings), suite.PUBLISHED_TERMS, folder / name)
+        for agent in sys.argv[2:] or BUILT_IN:
+            contests[name].enter(Entrant(agent), {}, required=False)
+    run_all(list(contests.values()), None, None)
+
+    tables = []
+    for name, contest in contests.items():
+        best_possible = ceiling(contest.task, suite.EPISODES)
+        result = contest.write(best_possible)
+        print(f"{result.text}\n")
+        tables.append(suite.task_rows(name, result.summary, next(iter(contest.records.values()))["measure"]))
+        if best_possible is not None:
+            shared = tables[-1].iloc[:1][["task", "measure", "is_error"]]
+            tables.append(shared.assign(agent=suite_report.CEILING, value=best_possible))
+    if any(contest.failed for contest in contests.values()):
+        raise SystemExit("Some runs failed, so nothing is published.")
+    published = pd.concat(tables)
+    published.to_csv(suite.BASELINES_FILE, index=False, float_format="%.7g")
+    scores = suite_report.scaled(published, [])
+    print("\n".join(suite_report.table(scores)))
+    suite_report.figure(scores).savefig(Path(__file__).parents[1] / "docs" / "pictures" / "suite.png", dpi=80)
