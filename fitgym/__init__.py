@@ -8,7 +8,7 @@ from fitgym.envs.registration import register_envs
 
 if TYPE_CHECKING:
     from fitgym import agents, kvfd, networks
-    from fitgym.common.errors import FitWarning, SolveError
+    from fitgym.common.errors import FitWarning, LearningWarning, SolveError
     from fitgym.estimation.curve_fitting import curve_fit
     from fitgym.estimation.fitting import fit
     from fitgym.estimation.raw.curve import Curve
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Curve",
     "FitWarning",
+    "LearningWarning",
     "SolveError",
     "agents",
     "compare_regions",
@@ -41,6 +42,7 @@ _HOMES = {
     "compare_regions": "fitgym.lab.regions",
     "curve_fit": "fitgym.estimation.curve_fitting",
     "FitWarning": "fitgym.common.errors",
+    "LearningWarning": "fitgym.common.errors",
     "SolveError": "fitgym.common.errors",
     "read": "fitgym.lab.readers",
     "plot_images": "fitgym.lab.images",

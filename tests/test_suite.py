@@ -123,7 +123,7 @@ def test_on_three_peaks_the_best_return_goes_to_a_better_fit_than_random():
     assert DQMP(task.make()).learn().pretrained_networks is None
 
 
-@pytest.mark.parametrize("name", ["kvfd-search", "decay", "open-grid", "maze", "cart"])
+@pytest.mark.parametrize("name", ["kvfd-search", "decay", "walled-grid", "maze", "cart"])
 def test_the_measure_comes_first_and_is_in_info_at_the_end(name):
     env, rewards, ended = gym.make(SUITE[name].env, **SUITE[name].settings), [], False
     env.reset(seed=4)
@@ -138,8 +138,8 @@ def test_the_measure_comes_first_and_is_in_info_at_the_end(name):
     elif name == "decay":
         fitted, true = (EXAMPLES[name].function(EXAMPLES[name].x, *info[key]) for key in ("theta", "true_theta"))
         expected = np.sqrt(np.mean((fitted - true) ** 2)) / env.unwrapped.episodes.model.typical_size
-    elif name == "open-grid":
-        expected = 0.9**steps @ rewards / model_of(env).optimal_value()
+    elif name == "walled-grid":
+        expected = 0.99**steps @ rewards / model_of(env).optimal_value()
     else:
         expected = (0.99 if name == "cart" else 1) ** steps @ rewards
     measure = env.unwrapped.measure.name

@@ -91,3 +91,22 @@ def spaces_of(env: AnyEnv, agent: str) -> tuple[gym.Space[Any], gym.spaces.Discr
     if not isinstance(actions, gym.spaces.Discrete):
         raise ValueError(f"{agent} needs Discrete actions, but {env} has {actions}")
     return env.observation_space if isinstance(env, gym.Env) else env.single_observation_space, actions
+
+
+def observation_shape(space: gym.Space[Any], agent: str) -> tuple[int, ...]:
+    """Of one observation. That of a Tuple of numbers is a vector's."""
+    if isinstance(space, gym.spaces.Tuple) and all(part.shape == () for part in space):
+        return (len(space),)
+    if space.shape is None:
+        raise ValueError(f"{agent} needs vector or discrete observations, not {space}; wrap it in FlattenObservation")
+    return space.shape
+
+
+def check_same_spaces(path: PathLike, env: AnyEnv, shape: tuple[int, ...], actions: int, first_action: int) -> None:
+    """Require `env` to have the observations and actions of the agent that was saved in `path`."""
+    observations, own = spaces_of(env, "a loaded agent")
+    saved = gym.spaces.Discrete(actions, start=first_action)
+    if own != saved:
+        raise ValueError(f"{path} learned with the actions {saved}, but {env} has {own}")
+    if observation_shape(observations, "a loaded agent") != shape:
+        raise ValueError(f"{path} learned with observations of shape {shape}, but {env} has {observations}")

@@ -14,3 +14,7 @@ class SolveError(RuntimeError):
 
 class FitWarning(UserWarning):
     """Some results are NaN or infinite, and the message says why."""
+
+
+class LearningWarning(UserWarning):
+    """An agent ended its learning no better than a random policy."""

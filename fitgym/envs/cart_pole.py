@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fitgym.common.arrays import Bools, Floats, Ints, check_choice, check_within, finite_floats
 from fitgym.envs.control import kernels
-from fitgym.envs.control.cart import PHYSICS, Cart
+from fitgym.envs.control.cart import DISCOUNT, PHYSICS, Cart
 from fitgym.envs.control.streams import CompiledEpisodes
 from fitgym.envs.measures import Measure
 from fitgym.envs.shells import BatchEnv, Info, SingleEnv, check_settings, keywords_of, row_for_each
@@ -20,7 +20,7 @@ _FASTEST_START = 4  # In typical speeds.
 
 
 class CartEpisodes(CompiledEpisodes):
-    measure = Measure("discounted_return")
+    measure = Measure("discounted_return", discount=DISCOUNT)
 
     def __init__(self, count: int, /, observation_noise: float = 0.0, **settings: Any) -> None:
         super().__init__(count)
@@ -36,6 +36,10 @@ class CartEpisodes(CompiledEpisodes):
     def set_cart(self, cart: Cart) -> None:
         self.cart = self.dynamics = cart
         self._rules = cart.rules(self._noise)
+
+    def remove_noise(self) -> None:
+        self._noise = 0.0
+        self.set_cart(self.cart)
 
     def set_states(self, rows: Ints, states: ArrayLike, limits: Floats | float = np.inf) -> None:
         given = np.atleast_2d(finite_floats("state", states))

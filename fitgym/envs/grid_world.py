@@ -48,8 +48,18 @@ class GridEpisodes(CompiledEpisodes):
         if self.grid.counts_steps:
             return Measure("return", ceiling="optimal policy" if self.grid.goal_kind == "fixed" else None)
         if self._optimum is None:
-            return Measure("discounted_return")
-        return Measure("share_of_optimum", ceiling="optimal policy")
+            return Measure("discounted_return", discount=self.grid.gamma)
+        return Measure("share_of_optimum", discount=self.grid.gamma, ceiling="optimal policy")
+
+    def remove_noise(self) -> None:
+        self.noise = 0.0
+        vars(self).pop("_rules", None)
+
+    def table_bins(self) -> dict[str, Any]:
+        """The keywords of `Bins` that give a table one row for each state."""
+        goal_sides = (1, 1) if self.grid.goal_kind == "fixed" else self.grid.shape
+        half = 0.5 / np.tile(self.grid.extent, 2)
+        return {"low": -half, "high": 1 + half, "counts": [*self.grid.shape, *goal_sides], "are_exact": not self.noise}
 
     def _rules_with(self, **ends: int) -> Floats:
         if self.grid.counts_steps:

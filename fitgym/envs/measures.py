@@ -16,11 +16,13 @@ class Measure:
     Attributes:
         name: The key in `info`, and the column in tables.
         is_error: Whether lower is better. Errors are pooled over episodes by their RMS, and the rest by their mean.
+        discount: That of the rewards, if it is a return.
         ceiling: Whose score no agent can expect to beat, where that can be computed.
     """
 
     name: str
     is_error: bool = False
+    discount: float = 1.0
     ceiling: Literal["optimal policy", "posterior mean"] | None = None
 
     def pooled(self, values: Floats) -> float:

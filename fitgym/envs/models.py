@@ -1,6 +1,6 @@
 """The planners' model of each env that has one."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -8,60 +8,71 @@ from gymnasium.envs.classic_control import AcrobotEnv, CartPoleEnv
 from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
 
 from fitgym.common.arrays import Floats
-from fitgym.envs.control.cart import Cart
+from fitgym.envs.control.cart import PHYSICS, Cart
+from fitgym.envs.experience import AnyEnv
+from fitgym.envs.model_check import first_difference
+from fitgym.envs.vector_forms import is_plain
 from fitgym.solvers.bellman import Dynamics, FiniteMDP, Simulator
 
-_CHANGING_WRAPPERS = (
-    gym.ObservationWrapper,
-    gym.ActionWrapper,
-    gym.RewardWrapper,
-    gym.wrappers.NormalizeReward,
-    gym.wrappers.FrameStackObservation,
-    gym.vector.VectorObservationWrapper,
-    gym.vector.VectorActionWrapper,
-    gym.vector.VectorRewardWrapper,
-)
-_CART_CONSTANTS = ("gravity", "masscart", "masspole", "length", "force_mag", "tau", "theta_threshold_radians")
-_ACROBOT_CONSTANTS = ("dt", "book_or_nips", "torque_noise_max", *(n for n in vars(AcrobotEnv) if n.isupper()))
 _ACROBOT_SPREAD = np.array([1.0, 1.5, 2.0, 4.0])  # Of the angles and their speeds, in a swing-up.
 
 
-def bare(env: Any, agent: str) -> Any:
-    """The env inside its wrappers, or one of them inside a loop over envs."""
-    while isinstance(env, gym.Wrapper | gym.vector.VectorWrapper | gym.vector.SyncVectorEnv):
-        if isinstance(env, _CHANGING_WRAPPERS):
-            raise ValueError(f"{agent} plans with the env's own rules, which the wrapper {type(env).__name__} changes")
-        env = env.envs[0] if isinstance(env, gym.vector.SyncVectorEnv) else env.env
-    return env
+class Found(NamedTuple):
+    model: Dynamics | None
+    steps: int
+    """The env steps that it was checked on."""
+    reason: str = ""
+    """Why there is no model."""
 
 
-def model_of(env: Any) -> Dynamics:
-    """The model of one of fitgym's envs, a toy-text env, CartPole-v1 or Acrobot-v1. A model is its own."""
+def model_of(env: AnyEnv | Dynamics) -> Dynamics:
+    """The model of one of fitgym's envs, a toy-text env, CartPole-v1 or Acrobot-v1. A model is its own.
+
+    Raises ValueError if there is none, or if it does not reproduce the env's own steps.
+    """
+    model, _, reason = find_model(env)
+    if model is None:
+        raise ValueError(f"planning needs a model of {env}, but {reason}")
+    return model
+
+
+def find_model(env: AnyEnv | Dynamics) -> Found:
     if isinstance(env, Dynamics):
-        return env
-    env = bare(env, "A planner")
+        return Found(env, 0)
+    if not isinstance(env, gym.Env | gym.vector.VectorEnv):
+        return Found(None, 0, "it is neither an env from gymnasium.make, nor a FiniteMDP or a Simulator")
+    model = _built_in(env.unwrapped)
+    if model is None:
+        return Found(None, 0, "only fitgym's envs, envs with a table P, CartPole-v1 and Acrobot-v1 have one")
+    if is_plain(env):  # Its steps and its model are the same code.
+        return Found(model, 0)
+    if isinstance(env, gym.Env):
+        spaces = env.observation_space, env.action_space
+    else:
+        spaces = env.single_observation_space, env.single_action_space
+    if not isinstance(spaces[1], gym.spaces.Discrete) or spaces[0].shape is None:
+        return Found(None, 0, "its spaces are not those of the built-in model")
+    difference, steps = first_difference(model, env, spaces)
+    return Found(model, steps) if difference is None else Found(None, steps, f"the built-in one is wrong: {difference}")
+
+
+def _built_in(env: Any) -> Dynamics | None:
+    if isinstance(env, gym.vector.SyncVectorEnv):
+        env = env.envs[0].unwrapped
     if isinstance(dynamics := getattr(getattr(env, "episodes", None), "dynamics", None), Dynamics):
         return dynamics
     if isinstance(env, CartPoleEnv | CartPoleVectorEnv):
-        _check_unchanged(env, CartPoleEnv(), (*_CART_CONSTANTS, "kinematics_integrator", "_sutton_barto_reward"))
-        return Cart(env.x_threshold, classic=True)
+        try:
+            return Cart(env.x_threshold, classic=True, **{name: float(getattr(env, name)) for name in PHYSICS})
+        except (ValueError, TypeError):
+            return None
     if isinstance(env, AcrobotEnv):
-        _check_unchanged(env, AcrobotEnv(), _ACROBOT_CONSTANTS)
         return Acrobot()
     if isinstance(getattr(env, "P", None), dict) and isinstance(env.observation_space, gym.spaces.Discrete):
-        if getattr(env, "fickle_passenger", False):
-            raise ValueError("Taxi's table P leaves out the fickle passenger, so there is no model to plan with")
-        return FiniteMDP.from_table(env.P, int(env.observation_space.start), int(env.action_space.start))
-    raise ValueError(
-        f"planning needs a model of {env}. There is one for fitgym's envs, envs with a table P, CartPole-v1 and "
-        "Acrobot-v1. Pass a FiniteMDP or a Simulator instead, or use QLearning, which needs no model"
-    )
-
-
-def _check_unchanged(env: Any, original: Any, names: tuple[str, ...]) -> None:
-    for name in names:
-        if getattr(env, name) != getattr(original, name):
-            raise ValueError(f"this env's {name} is not the standard one, so pass a Simulator of it instead")
+        # Taxi's table leaves out a fickle passenger, whom a few random steps never meet.
+        if not getattr(env, "fickle_passenger", False):
+            return FiniteMDP.from_table(env.P, int(env.observation_space.start), int(env.action_space.start))
+    return None
 
 
 class Acrobot(Simulator):

@@ -23,6 +23,17 @@ _ENVS = [
     ("CartPoleTrack", "cart_pole", 500),
 ]
 _FUNCTIONS = ("damped-sinusoid", "decay", "logistic", "lorentzian", "two-tones", "three-peaks")
+# The open grid is no task, since acting on the immediate reward solves it.
+_WALLED = [
+    "............",
+    "..#######...",
+    "........#...",
+    "........#.G.",
+    "..###...#...",
+    "....#...####",
+    "....#.......",
+    "....#.......",
+]
 
 
 @dataclass(frozen=True)
@@ -38,7 +49,7 @@ SUITE = {
     "kvfd-fit": SuiteTask("KVFDFit-v0", 480_000),
     "kvfd-search": SuiteTask("KVFDSearch-v0", 480_000),
     **{name: SuiteTask("CurveFit-v0", 100_000, {"function": name, "reward": "closeness"}) for name in _FUNCTIONS},
-    "open-grid": SuiteTask("GridWorld-v0", 100_000),
+    "walled-grid": SuiteTask("GridWorld-v0", 200_000, {"layout": _WALLED}),
     "maze": SuiteTask("GridMaze-v0", 200_000),
     "rooms": SuiteTask("GridMaze-v0", 200_000, {"kind": "rooms"}),
     "cart": SuiteTask("CartPoleTrack-v0", 600_000),
@@ -65,7 +76,7 @@ def nearest_task(spec: EnvSpec | None) -> str | None:
     entry = spec.entry_point
     home = f"{entry.__module__}:{entry.__name__}" if isinstance(entry, type) else entry
     agreements = {
-        name: sum(1 if str(spec.kwargs.get(key)) == value else -1 for key, value in task.settings.items())
+        name: sum(1 if repr(spec.kwargs.get(key)) == repr(value) else -1 for key, value in task.settings.items())
         for name, task in SUITE.items()
         if gym.spec(task.env).entry_point == home
     }

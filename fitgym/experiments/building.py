@@ -14,8 +14,6 @@ from fitgym.envs.reward_differences import RewardDifferences, rewards_states
 from fitgym.experiments.entrants import Entrant
 from fitgym.experiments.tasks import Task, check_names
 
-_Q_LEARNING_ENVS = 64
-
 
 class _CountingSteps(gym.Wrapper[Any, Any, Any, Any]):
     steps = 0
@@ -57,8 +55,6 @@ def build(entrant: Entrant, task: Task, seed: int, settings: dict[str, Any]) -> 
         return Built(agents.SB3(env, seed, algorithm=kind, **settings), env, is_ours=True, budget=budget)
     if any(base.__module__.startswith("fitgym.") and base is not agents.Agent for base in _bases(kind)):
         check_names(entrant.name, settings, kind, [])
-        if task.is_native and any(base.__name__ == "QLearning" for base in _bases(kind)):
-            env = task.make_vec(_Q_LEARNING_ENVS)
         return Built(kind(env, seed=seed, **settings), env, is_ours=True, budget=budget)
     check_names(entrant.name, settings, kind, ["reward_differences"])
     own = dict(settings)

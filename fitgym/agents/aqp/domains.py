@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from fitgym.agents.aqp.counting import CountedModel
+from fitgym.agents.aqp.regression import RegressionModel
 from fitgym.common.arrays import Floats, Ints, check_between, check_count
 from fitgym.envs.control.cart import Cart
 from fitgym.envs.control.grid import Grid
@@ -18,6 +21,7 @@ from fitgym.solvers.bellman.dynamics import States
 Sampler = Callable[[int, np.random.Generator], States]
 _EXACT_CELLS = 3000  # Up to here, one-hot features solve a walled grid within a second.
 _SAMPLED_GOALS = 16
+_JITTER = 0.15  # In deviations of the visited states.
 
 
 @dataclass(frozen=True)
@@ -49,36 +53,70 @@ class Recipe:
         check_count("attempts", self.attempts)
 
 
+LEARNED_RECIPE = Recipe(
+    0.99, feature_count=200, scale=0.6, samples=3000, attempts=2, solver={"slack": 30.0, "rounds": 0}
+)
+"""The one set of defaults for every model of continuous states that AQP learns."""
+
+
 @dataclass(frozen=True)
 class Table:
     """A model that lists its states, so that policies can be evaluated exactly."""
 
-    mdp: FiniteMDP
-    states: States
-    graph: Callable[[], sparse.csr_array]
-    """Which states are neighbours, numbered as in the first column of `states`."""
+    model: FiniteMDP | Grid
+
+    @property
+    def count(self) -> int:
+        return len(self.model.cells) - 1 if isinstance(self.model, Grid) else self.model.count
+
+    @cached_property
+    def mdp(self) -> FiniteMDP:
+        return self.model.mdp() if isinstance(self.model, Grid) else self.model
+
+    @cached_property
+    def states(self) -> States:
+        return self.model.states() if isinstance(self.model, Grid) else np.arange(self.count)[:, None]
+
+    def graph(self) -> sparse.csr_array:
+        """Which states are neighbours, numbered as in the first column of `states`."""
+        if isinstance(self.model, Grid):
+            return self.model.graph
+        pairs, after = self.mdp.transitions.nonzero()
+        return sparse.csr_array((np.ones(len(after)), (pairs // self.mdp.actions, after)), (self.count, self.count))
+
+
+def _as_floats(states: States) -> Floats:
+    return states.astype(np.float64)
 
 
 @dataclass(frozen=True)
 class Domain:
+    """It holds no lambda, so that an agent can be pickled."""
+
     model: Dynamics
     recipe: Recipe
     sample: Sampler
-    inputs: Callable[[States], Floats] = lambda states: states.astype(np.float64)
-    anchor_weights: Callable[[Floats], Floats] | None = None
-    """Where sigmoids should cross over, from the inputs."""
+    inputs: Callable[[States], Floats] = _as_floats
+    anchor_decay: float = 0.0
+    """Sigmoids cross over at a state with a chance that falls at this rate with its last input."""
     mirrored: bool = False
     """Whether a state and its negative are worth the same."""
     starts: Sampler | None = None
     """Where simulated episodes begin, to score a policy. Without it, policies are not scored."""
+    discount: float | None = None
+    """Of those episodes' returns; by default gamma."""
+    horizon: int | None = None
     table: Table | None = None
-    must_reach: Callable[[float], bool] = lambda gamma: False
-    """Whether at this gamma the best policy ends the episode from every state."""
+    reaching_gamma: float = 0.0
+    """Up to this gamma, the best policy ends the episode from every state."""
 
 
 def domain_of(model: Dynamics) -> Domain:
-    if isinstance(model, FiniteMDP):
-        return _finite(model)
+    if isinstance(model, FiniteMDP | CountedModel):
+        table = Table(model.mdp if isinstance(model, CountedModel) else model)
+        return Domain(model, Recipe(0.99, "one-hot", feature_count=100), model.sample_states, table=table)
+    if isinstance(model, RegressionModel):
+        return regression_domain(model)
     if isinstance(model, Grid):
         return _grid(model)
     if isinstance(model, Cart):
@@ -86,12 +124,26 @@ def domain_of(model: Dynamics) -> Domain:
     if isinstance(model, FitDynamics):
         samples = min(1024, max(64, 16_384 // model.actions))
         recipe = Recipe(0.9, feature_count=20, scale=0.3, samples=samples, solver={"slack": 3.0, "rounds": 0})
-        return Domain(model, recipe, model.sample_states, lambda states: model.standing_rewards(states)[:, None])
+        return Domain(model, recipe, model.sample_states, partial(_standing_rewards, model))
     if isinstance(model, Acrobot):
         recipe = Recipe(0.98, feature_count=300, scale=0.4, samples=8192, solver={"slack": 15.0, "rounds": 0})
         return Domain(model, recipe, model.sample_states)
-    recipe = Recipe(0.99, feature_count=150, scale=0.5, attempts=4, solver={"slack": 10.0, "rounds": 1})
+    recipe = Recipe(0.99, feature_count=150, scale=0.5, attempts=6, solver={"slack": 10.0, "rounds": 0})
     return Domain(model, recipe, model.sample_states, starts=model.sample_states)
+
+
+def regression_domain(model: RegressionModel) -> Domain:
+    return Domain(model, LEARNED_RECIPE, partial(_around_visits, model), starts=model.sample_starts)
+
+
+def _around_visits(model: RegressionModel, count: int, rng: np.random.Generator) -> Floats:
+    """A policy heads for states whose value is too high because none was sampled there, so these spread a little."""
+    jitter = _JITTER * model.spread * rng.standard_normal((count, len(model.spread)))
+    return model.made_possible(model.made_possible(model.sample_states(count, rng) + jitter))
+
+
+def _standing_rewards(model: FitDynamics, states: Floats) -> Floats:
+    return model.standing_rewards(states)[:, None]
 
 
 def as_printed(domain: Domain) -> Domain:
@@ -103,34 +155,30 @@ def as_printed(domain: Domain) -> Domain:
     return replace(printed, inputs=model.observations_of) if isinstance(model, Grid) else printed
 
 
-def _finite(mdp: FiniteMDP) -> Domain:
-    def graph() -> sparse.csr_array:
-        pairs, after = mdp.transitions.nonzero()
-        return sparse.csr_array((np.ones(len(after)), (pairs // mdp.actions, after)), (mdp.count, mdp.count))
-
-    table = Table(mdp, np.arange(mdp.count)[:, None], graph)
-    return Domain(mdp, Recipe(0.99, "one-hot", feature_count=100), mdp.sample_states, table=table)
-
-
 def _grid(grid: Grid) -> Domain:
     walled = not grid.free.all()
     domain = Domain(
         grid,
         Recipe(grid.gamma, samples=8192, attempts=3),
-        lambda count, rng: _near_goals(grid, count, rng),
-        inputs=lambda states: np.log1p(grid.distances(states)),
-        anchor_weights=lambda inputs: np.exp(-(1 if walled else 2) * inputs[:, 1]),
+        partial(_near_goals, grid),
+        inputs=partial(_log_distances, grid),
+        anchor_decay=1 if walled else 2,
         starts=grid.sample_states,
     )
     if grid.goal_kind != "fixed":
         return replace(domain, recipe=replace(domain.recipe, attempts=1, solver={"tolerance": 1e-4}))
     features = "one-hot" if walled and len(grid.cells) <= _EXACT_CELLS else "sigmoid"
+    is_reachable = not walled and grid.success > 0.5 and grid.goal_reward > 1
     return replace(
         domain,
         recipe=replace(domain.recipe, features=features, attempts=2 if walled else 5),
-        table=Table(grid.mdp(), grid.states(), lambda: grid.graph),
-        must_reach=lambda gamma: not walled and grid.success > 0.5 and grid.goal_reward * (1 - gamma) > 0.999,
+        table=Table(grid),
+        reaching_gamma=1 - 0.999 / grid.goal_reward if is_reachable else 0.0,
     )
+
+
+def _log_distances(grid: Grid, states: Ints) -> Floats:
+    return np.log1p(grid.distances(states))
 
 
 def _near_goals(grid: Grid, count: int, rng: np.random.Generator) -> Ints:
@@ -148,5 +196,5 @@ def _cart(cart: Cart) -> Domain:
     if cart.classic:
         recipe = Recipe(0.95, samples=1024, solver={"slack": 3.0, "rounds": 1})
         return Domain(cart, recipe, cart.sample_states, mirrored=True)
-    recipe = Recipe(0.99, feature_count=200, scale=0.87, attempts=6, solver={"slack": 300.0, "rounds": 1})
-    return Domain(cart, recipe, cart.sample_states, starts=lambda count, rng: rng.uniform(-0.05, 0.05, (count, 4)))
+    recipe = Recipe(0.99, feature_count=200, scale=0.87, attempts=20, solver={"slack": 100.0, "rounds": 0})
+    return Domain(cart, recipe, cart.sample_states, starts=cart.sample_starts)

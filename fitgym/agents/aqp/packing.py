@@ -1,10 +1,13 @@
 """Models and results as JSON data and arrays."""
 
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import Any
 
 from scipy import sparse
 
+from fitgym.agents.aqp.counting import CountedModel
+from fitgym.agents.aqp.regression import RegressionModel
+from fitgym.agents.q_learning.discretisers import cells_from_spec
 from fitgym.common.storage import Arrays
 from fitgym.envs.control.cart import Cart
 from fitgym.envs.control.grid import Grid
@@ -22,6 +25,10 @@ Data = dict[str, Any]
 
 
 def pack_model(model: Dynamics) -> tuple[Data, Arrays]:
+    if isinstance(model, RegressionModel):
+        return {"kind": "regression"}, {f"model {name}": array for name, array in vars(model).items()}
+    if isinstance(model, CountedModel):
+        return {"kind": "counts", "cells": model.cells.spec()}, pack_model(model.mdp)[1] | {"visited": model.visited}
     if isinstance(model, FiniteMDP):
         matrix = model.transitions
         arrays = {"chances": matrix.data, "indices": matrix.indices, "indptr": matrix.indptr, "rewards": model.rewards}
@@ -40,11 +47,12 @@ def pack_model(model: Dynamics) -> tuple[Data, Arrays]:
 def unpack_model(data: Data, arrays: Arrays, function: Function | str | None) -> Dynamics | None:
     """None for a model that was the user's own code."""
     match data["kind"]:
+        case "regression":
+            return RegressionModel(**{field.name: arrays[f"model {field.name}"] for field in fields(RegressionModel)})
+        case "counts":
+            return CountedModel(cells_from_spec(data["cells"], None), arrays["visited"], _unpack_table(arrays))
         case "table":
-            shape = (arrays["rewards"].size, len(arrays["rewards"]))
-            matrix = sparse.csr_array((arrays["chances"], arrays["indices"], arrays["indptr"]), shape)
-            matrix.check_format()
-            return FiniteMDP(matrix, arrays["rewards"])
+            return _unpack_table(arrays)
         case "grid":
             return Grid(**data["settings"])
         case "maze":
@@ -62,6 +70,13 @@ def unpack_model(data: Data, arrays: Arrays, function: Function | str | None) ->
             )
             return FitDynamics(problem, data["reward"], Noise(**data["noise"]))
     return None
+
+
+def _unpack_table(arrays: Arrays) -> FiniteMDP:
+    shape = (arrays["rewards"].size, len(arrays["rewards"]))
+    matrix = sparse.csr_array((arrays["chances"], arrays["indices"], arrays["indptr"]), shape)
+    matrix.check_format()
+    return FiniteMDP(matrix, arrays["rewards"])
 
 
 def pack_result(result: aqp.Result) -> tuple[Data, Arrays]:

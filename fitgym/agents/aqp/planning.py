@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from fitgym.agents.aqp.domains import Domain, Table
 from fitgym.common.arrays import Floats, Ints, finite_floats
@@ -15,7 +16,8 @@ from fitgym.solvers.bellman.features import Sigmoids, laplacian_features
 
 OwnFeatures = Callable[[States], ArrayLike] | ArrayLike
 MAX_ENTRIES = 200_000_000  # Of the constraint matrix: 1.6 GB, of which two are held at once.
-_SCORED_EPISODES = 48
+MAX_ONE_HOT_STATES = 1_000_000
+_SCORED_EPISODES = 32
 
 
 @dataclass(frozen=True)
@@ -50,10 +52,39 @@ class Plan:
     values: Floats | None = None
     """Of each state of a listed model."""
 
+    @property
+    def score(self) -> float:
+        return self.result.rounds[self.result.best].score or 0.0
 
-def plan(domain: Domain, own: OwnFeatures | None, scored: bool, rng: np.random.Generator) -> Plan:
-    """The best of the recipe's attempts. One that fails numerically is passed over, unless all do."""
-    planner = _TablePlanner(domain, domain.table, own, rng) if domain.table else _SampledPlanner(domain, own, rng)
+    def action_values(self, outcomes: Outcomes) -> Floats:
+        assert self.features is not None
+        return self.features.action_values(self.result.weights, outcomes)
+
+    def act(self, observations: NDArray[Any]) -> Ints:
+        """The greedy actions, where observations are states."""
+        assert self.features is not None
+        states = observations.reshape(len(observations), -1).astype(np.float64)
+        actions: Ints = self.action_values(self.features.domain.model.outcomes(states)).argmax(axis=1)
+        return actions
+
+    def in_domain(self, domain: Domain) -> "Plan":
+        """The same value function, looking ahead with another model."""
+        assert self.features is not None
+        return replace(self, features=replace(self.features, domain=domain))
+
+
+def plan(
+    domain: Domain, own: OwnFeatures | None, scored: bool, rng: np.random.Generator, luck: int | None = None
+) -> Plan:
+    """The best of the recipe's attempts. One that fails numerically is passed over, unless all do.
+
+    `luck` seeds the simulated episodes that score each policy.
+    """
+    planner: _TablePlanner | _SampledPlanner
+    if domain.table:
+        planner = _TablePlanner(domain, domain.table, own, rng)
+    else:
+        planner = _SampledPlanner(domain, own, rng, int(rng.integers(2**32)) if luck is None else luck)
     plans: list[Plan] = []
     attempts = domain.recipe.attempts if domain.recipe.features == "sigmoid" else 1
     for attempt in range(attempts):
@@ -64,19 +95,39 @@ def plan(domain: Domain, own: OwnFeatures | None, scored: bool, rng: np.random.G
                 raise
         if planner.satisfied:
             break
-    best = max(plans, key=lambda each: each.result.rounds[each.result.best].score or 0.0)
+    best = max(plans, key=lambda each: each.score)
     return replace(best, simulator_calls=plans[-1].simulator_calls)
+
+
+def check_size(domain: Domain) -> None:
+    """Refuse at once what would not fit in memory."""
+    recipe = domain.recipe
+    states = domain.table.count if domain.table else recipe.samples
+    if recipe.features == "one-hot" and states > MAX_ONE_HOT_STATES:
+        raise ValueError(f"one-hot features are past the limit of {MAX_ONE_HOT_STATES:,} states; use the exact solver")
+    if (
+        recipe.features in ("sigmoid", "laplacian")
+        and states * domain.model.actions * recipe.feature_count > MAX_ENTRIES
+    ):
+        raise ValueError(
+            f"states x actions x features is past the limit of {MAX_ENTRIES:,}; lower feature_count or samples"
+        )
+
+
+def simulated_return(
+    domain: Domain, action_values: Callable[[Outcomes], Floats], luck: int
+) -> tuple[float, States, int]:
+    """As `simulate`, from the starts that `luck` draws."""
+    assert domain.starts is not None
+    starts = domain.starts(_SCORED_EPISODES, np.random.default_rng(luck))
+    return simulate(domain.model, action_values, starts, domain.discount or domain.recipe.gamma, luck, domain.horizon)
 
 
 def draw_features(domain: Domain, own: OwnFeatures | None, states: States, rng: np.random.Generator) -> Features:
     if own is not None:
         return Features(domain, own)
-    if len(states) * domain.model.actions * domain.recipe.feature_count > MAX_ENTRIES:
-        raise ValueError(
-            f"states x actions x features is past the limit of {MAX_ENTRIES:,}; lower feature_count or samples"
-        )
     inputs = domain.inputs(states)
-    weights = domain.anchor_weights(inputs) if domain.anchor_weights else np.ones(len(inputs))
+    weights = np.exp(-domain.anchor_decay * inputs[:, -1])
     anchors = inputs[rng.choice(len(inputs), domain.recipe.feature_count, p=weights / weights.sum())]
     spread = inputs.std(axis=0)
     varied = spread > 1e-9 * np.abs(inputs).max(axis=0)
@@ -92,7 +143,7 @@ class _TablePlanner:
 
     def attempt(self, scored: bool) -> Plan:
         mdp, recipe, features = self._table.mdp, self._domain.recipe, self._matrix()
-        must_reach = scored and self._domain.must_reach(recipe.gamma)
+        must_reach = scored and recipe.gamma < self._domain.reaching_gamma
 
         def values(weights: Floats) -> Floats:
             return weights if features is None else features @ weights
@@ -129,27 +180,23 @@ class _SampledPlanner:
 
     satisfied = False
 
-    def __init__(self, domain: Domain, own: OwnFeatures | None, rng: np.random.Generator) -> None:
+    def __init__(self, domain: Domain, own: OwnFeatures | None, rng: np.random.Generator, luck: int) -> None:
         self._domain, self._own, self._rng = domain, own, rng
         self._states = domain.sample(domain.recipe.samples, rng)
-        self._starts = domain.starts(_SCORED_EPISODES, rng) if domain.starts else None
         self._calls = 0
-        self._luck = int(rng.integers(2**32))
+        self._luck = luck
 
     def attempt(self, scored: bool) -> Plan:
-        domain, recipe, states, starts = self._domain, self._domain.recipe, self._states, self._starts
+        domain, recipe, states, starts = self._domain, self._domain.recipe, self._states, self._domain.starts
         features, outcomes = draw_features(domain, self._own, states, self._rng), domain.model.outcomes(states)
         visited: list[States] = []
         self._calls += outcomes.rewards.size
 
         def score(weights: Floats) -> float:
-            assert starts is not None
-            value, seen, calls = simulate(
-                domain.model, lambda each: features.action_values(weights, each), starts, recipe.gamma, self._luck
-            )
+            value, seen, calls = simulated_return(domain, partial(features.action_values, weights), self._luck)
             visited.append(seen)
             self._calls += calls
-            return value
+            return float(value)
 
         following = outcomes.expected(features).reshape(outcomes.rewards.size, -1)
         samples = aqp.Samples(features(states), following, outcomes.rewards)

@@ -20,7 +20,8 @@ from fitgym.envs.fitting.episodes import FitEpisodes, checked_params
 from fitgym.envs.fitting.observation import observation_space, restore
 from fitgym.envs.fitting.search import Problem
 from fitgym.envs.fitting.stored_models import model_from_spec
-from fitgym.envs.models import bare
+from fitgym.envs.measures import declared
+from fitgym.envs.models import model_of
 from fitgym.networks.recipe import Recipe
 from fitgym.networks.store import NetworkSource, for_model
 from fitgym.networks.trained import Networks
@@ -178,10 +179,16 @@ class DQMP:
         write_agent(path, "DQMP", {"steps": self._given.steps, "settings": settings, "networks": networks}, arrays)
 
     @classmethod
-    def load(cls, path: PathLike, function: Function | str | None = None) -> Self:
-        """A file holds no code, so pass again a function of your own that the env fitted."""
+    def load(cls, path: PathLike, function: Function | str | None = None, env: AnyEnv | None = None) -> Self:
+        """A file holds no code, so pass again a `function` of your own, or an `env` that fits it."""
         metadata, arrays = read_agent(path, "DQMP")
         networks = Networks.unpack(metadata["networks"], arrays)
+        if env is not None:
+            problem = _problem_of(env)
+            networks.check_trained_for(problem.model)
+            if problem.steps != metadata["steps"]:
+                raise ValueError(f"{path} takes {metadata['steps']} steps, but {env} has {problem.steps} ones")
+            return cls(problem, networks=networks, **metadata["settings"])
         basis = Basis.of(model_from_spec(networks.model_spec, function))
         return cls(Problem(basis, metadata["steps"], networks, 0.0), **metadata["settings"])
 
@@ -197,12 +204,13 @@ def _own_recipe(networks: NetworkSource, seed: int | None) -> Recipe:
 def _problem_of(env: AnyEnv | Problem) -> Problem:
     if isinstance(env, Problem):
         return env
-    episodes = getattr(bare(env, "DQMP"), "episodes", None)
+    episodes = declared(env, "episodes", None) if hasattr(env, "unwrapped") else None
     if not isinstance(episodes, FitEpisodes):
         raise ValueError(
             f"DQMP cannot play {getattr(env, 'unwrapped', env)}: it looks ahead with a curve model, "
             "so it needs a fitting env such as KVFDFit-v0 from gymnasium.make or gymnasium.make_vec"
         )
+    model_of(env)  # This refuses an env whose wrappers change its steps.
     return episodes.problem
 
 

@@ -1,7 +1,7 @@
 """The tabular Q-learning agent."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -10,32 +10,51 @@ from numpy.typing import ArrayLike, NDArray
 from fitgym.agents.interface import (
     AnyEnv,
     Callback,
-    greedy,
+    check_same_spaces,
     observation_rows,
+    observation_shape,
     own_generator,
     read_agent,
     reporting,
     spaces_of,
     write_agent,
 )
+from fitgym.agents.judging import LONGEST_EPISODE, beats, standard_error, warn_unless_better
 from fitgym.agents.q_learning import kernels
-from fitgym.agents.q_learning.defaults import bins_for, defaults_for
-from fitgym.agents.q_learning.discretisers import Bins, Keys
-from fitgym.agents.q_learning.experience import experience_of
+from fitgym.agents.q_learning.discretisers import Bins, Cells, Edges, Keys, cells_from_spec, natural_bins
+from fitgym.agents.q_learning.replay import Replay
+from fitgym.agents.q_learning.rounds import Plan, play_round
 from fitgym.common.arrays import Floats, Ints, check_between, check_count, check_within
 from fitgym.common.storage import PathLike
-from fitgym.envs.measures import declared
+from fitgym.envs.experience import Observations, Transitions, experience_of
+from fitgym.envs.measures import declared, measure_of
 from fitgym.envs.registration import tuned_settings
-from fitgym.envs.reward_differences import Differences
+from fitgym.envs.reward_differences import rewards_states
+from fitgym.envs.vector_forms import any_vector_form
 
 if TYPE_CHECKING:
     from fitgym.agents.aqp.agent import AQP
 
-MAX_ENTRIES = 50_000_000  # 800 MB with the visit counts.
-_STEPS_PER_ENTRY, _FEWEST_STEPS, _MOST_STEPS = 400, 300_000, 3_000_000
-_EPSILON = 0.3
-_START_VISITS = 20  # What AQP's values count for against new experience.
-_BLOCK = 1 << 14  # Env steps between draws of random numbers.
+MAX_ENTRIES = 50_000_000
+MAX_BOX_AXES = 8
+_CELLS = 16_000  # About as many as a million steps can fill.
+_ENVS = 32  # Of a single env's vector form.
+_GAMMA = 0.99
+_EPSILON = 0.15
+_STEPS_PER_ENTRY = 400
+_DEFAULT_STEPS = (1_000_000, 3_000_000)  # The most that `learn()` takes, for a small table and for a large one.
+_FEWEST_STEPS = 100_000  # Before the policy can count as standing.
+_FIRST_ROUND = 1000
+_ROUND_GROWTH = 0.3  # Of the steps so far, up to the next share of the budget.
+_LONGEST_ROUND = 1 / 24
+_MOST_KEPT = 3_000_000  # Transitions, after which the bins stay where they are.
+_SEEKING = (0.8, 0.2)  # The share of episodes that seek novelty, before any policy has beaten random and after.
+_JUDGING = (1 / 3, 1 / 12)
+_NOVELTY_GAMMA = 0.97
+_STANDING_ROUNDS = 3
+_START_VISITS = 20  # What AQP's values, or a loaded table's, count for against new experience.
+_SURVEYED = 100_000
+_ROUGH, _FINE = 3e-4, 1e-7  # The precision of a round's values and of the last ones, over the largest reward.
 
 
 @dataclass(frozen=True)
@@ -54,18 +73,50 @@ class Settings:
             check_within("learning_rate", self.learning_rate, 1e-12, 1)
 
 
+@dataclass(eq=False)
+class _Candidate:
+    """A table as it stood after one round, and the returns of its greedy policy."""
+
+    cells: Cells
+    table: Floats
+    visits: Ints
+    returns: list[float] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.policy = self.table.argmax(axis=1)
+
+    def rows(self, observations: Observations) -> Ints:
+        rows = self.cells.rows(observations, learning=False)
+        return np.where(rows < len(self.table), rows, 0) if self.cells.size > len(self.table) else rows
+
+    def act(self, observations: Observations) -> Ints:
+        actions: Ints = self.policy[self.rows(observations)]
+        return actions
+
+    @property
+    def merit(self) -> float:
+        """A cautious estimate of its mean return, so that a lucky few episodes do not decide."""
+        return float(np.mean(self.returns)) - standard_error(self.returns)
+
+
 class QLearning:
-    """Watkins's Q-learning on a table, with epsilon-greedy exploration.
+    """Watkins's Q-learning on a table, with replay and directed exploration.
+
+    It learns in rounds. After each it places its bins by the states that it has visited, and replays all its
+    transitions until the table settles. It ends with the policy that did best in real episodes.
 
     Args:
-        env: A single or vector env with Discrete actions.
-        gamma: The discount; by default that of `start`, or one that suits the env.
+        env: A single or vector env with Discrete actions. A single env's vector form is used if it has one.
+        gamma: The discount; by default that of `start`, that of the env's measure, or 0.99.
         seed: Seeds exploration, and the env's first reset.
         discretiser: `Bins`, or a function from one observation to a number, a string or a tuple of them.
-        epsilon: The chance of a random action while learning; by default 0.3, or one that suits the env.
-        learning_rate: A constant; by default `visits**-0.6` for each state and action.
+        epsilon: The chance of a random action in the episodes that follow the table; by default 0.15.
+        learning_rate: For the updates between replays; by default `visits**-0.6` for each state and action.
         start: An `AQP` agent, whose values fill the table to begin with.
+        cells: About how many the bins make, where it places them itself; by default 16,000.
     """
+
+    name = "Q-learning"
 
     def __init__(
         self,
@@ -76,107 +127,240 @@ class QLearning:
         epsilon: float | None = None,
         learning_rate: float | None = None,
         start: "AQP | None" = None,
+        cells: int | None = None,
     ) -> None:
-        (observations, actions), defaults = spaces_of(env, "QLearning"), defaults_for(env)
+        space, actions = spaces_of(env, "QLearning")
         tuned = {} if start else tuned_settings(declared(env, "spec", None), "QLearning")
         self.is_tuned = bool(tuned)
+        discount = measure_of(env).discount
         if gamma is None:
-            gamma = start.gamma if start else tuned.get("gamma", defaults.gamma)
-        if epsilon is None:
-            epsilon = tuned.get("epsilon", _EPSILON)
-        if learning_rate is None:
-            learning_rate = tuned.get("learning_rate")
-        shape = np.shape(observations.sample()) if observations.shape is None else observations.shape
-        self.settings = Settings(gamma, epsilon, learning_rate, defaults.learns_from_gains, shape, int(actions.start))
-        self.env: AnyEnv | None = env
-        self._rng = own_generator(seed)
-        self._env_seed = None if seed is None else int(self._rng.integers(2**31))
-        discretiser = discretiser or defaults.bins or bins_for(env, self._rng)
-        self._cells = discretiser if isinstance(discretiser, Bins) else Keys(discretiser, [])
-        if isinstance(self._cells, Bins) and len(self._cells.low) != np.prod(shape):
-            raise ValueError(f"the bins have {len(self._cells.low)} axes, but observations have shape {shape}")
-        self.table: Floats = np.zeros((0, actions.n))
-        self.visits: Ints = np.zeros((0, actions.n), dtype=np.int64)
-        self.num_timesteps = 0
-        self._make_room()
+            gamma = start.gamma if start else discount if discount < 1 else tuned.get("gamma", _GAMMA)
+        self.settings = Settings(
+            gamma,
+            tuned.get("epsilon", _EPSILON) if epsilon is None else epsilon,
+            tuned.get("learning_rate") if learning_rate is None else learning_rate,
+            learns_from_gains=rewards_states(env),
+            observation_shape=observation_shape(space, "QLearning"),
+            first_action=int(actions.start),
+        )
+        size = int(np.prod(self.settings.observation_shape))
+        self._cell_count = tuned.get("cells", _CELLS) if cells is None else cells
+        check_count("cells", self._cell_count, 2, MAX_ENTRIES)
+        if discretiser is None:
+            fixed: Cells | None = natural_bins(env)
+        else:
+            fixed = discretiser if isinstance(discretiser, Bins) else Keys(discretiser, [])
+        if isinstance(fixed, Bins) and len(fixed.low) != size:
+            raise ValueError(
+                f"the bins have {len(fixed.low)} axes, but observations have shape {self.settings.observation_shape}"
+            )
+        if fixed is None:
+            self._check_few_axes(space)
+        self._begin(env, seed, fixed or Edges([np.empty(0)] * size), int(actions.n))
+        if fixed is None:
+            self._kept = []
         if start is not None:
             self._start_from(start)
 
-    def _make_room(self) -> None:
-        needed, (rows, actions) = self._cells.size, self.table.shape
-        if needed * actions > MAX_ENTRIES:
+    def _check_few_axes(self, space: Any) -> None:
+        if np.prod(self.settings.observation_shape) > MAX_BOX_AXES:
+            kind = "an image" if len(self.settings.observation_shape) > 1 else space
             raise ValueError(
-                f"a Q-table of {needed:,} states by {actions} actions is past the limit of {MAX_ENTRIES:,} entries; "
-                "pass a coarser discretiser, or use AQP"
+                f"QLearning needs discrete observations, or a Box of up to {MAX_BOX_AXES} values; "
+                f"for {kind}, pass a discretiser"
             )
-        if needed > rows:
-            grown = ((0, max(needed, 2 * rows) - rows), (0, 0))
-            self.table, self.visits = np.pad(self.table, grown), np.pad(self.visits, grown)
 
-    def _rows(self, observations: NDArray[Any]) -> Ints:
-        rows = self._cells.rows(observations, learning=True)
-        if self._cells.size > len(self.table):
-            self._make_room()
-        return rows
+    def _begin(self, env: AnyEnv | None, seed: int | None, cells: Cells, actions: int) -> None:
+        _check_size(cells.size, actions)
+        self.env = env
+        self.num_timesteps = 0
+        self._rng = own_generator(seed)
+        self._env_seed = None if seed is None else int(self._rng.integers(2**31))
+        self._cells = cells
+        self._replay = Replay.empty(cells.size, actions)
+        self._kept: list[Transitions] | None = None
+        """Every transition, for as long as the bins move."""
+        self._earlier_visits = np.zeros((0, actions), np.int64)
+        """What the visits differ by from the replay's weights."""
+        shape = (cells.size, actions)
+        self._chosen = self._latest = _Candidate(cells, np.zeros(shape), np.zeros(shape, np.int64))
+        self._leaders: list[_Candidate] = []
+        self._random_returns: list[float] = []
+
+    @property
+    def table(self) -> Floats:
+        """Q, with one row for each cell."""
+        return self._chosen.table
+
+    @property
+    def visits(self) -> Ints:
+        return self._chosen.visits
+
+    def _believe(self, cells: Cells, table: Floats, visits: Ints) -> None:
+        weights = np.minimum(visits, _START_VISITS)
+        self._cells = cells
+        self._kept = None
+        self._replay = Replay.believing(table, weights)
+        self._earlier_visits = visits - weights
+        self._chosen = self._latest = _Candidate(cells, table, visits)
 
     def _start_from(self, planner: "AQP") -> None:
         """Give each cell the mean of the planner's values in it, and the lowest of them where it has none."""
         if planner.gamma != self.settings.gamma:
             raise ValueError(f"the AQP agent's values are for gamma {planner.gamma}, not {self.settings.gamma}")
-        observations = planner.sample_observations(int(np.clip(10 * self._cells.size, 20_000, 2_000_000)))
+        observations = planner.sample_observations(int(np.clip(10 * self._cells.size, 150_000, 2_000_000)))
         if observations.shape[1:] != self.settings.observation_shape or planner.model.actions != self.table.shape[1]:
             raise ValueError("the AQP agent planned for an env with other observations or actions")
-        q, rows = planner.action_values(observations), self._rows(observations)
+        cells = self._cells if self._kept is None else Edges.placed_by(self._cell_count, observations)
+        q = planner.action_values(observations)
+        rows = cells.rows(observations, learning=True)
         if self.settings.learns_from_gains:
             q = (1 - planner.gamma) * (q - q.mean(axis=1, keepdims=True))
-        counts = np.bincount(rows, minlength=len(self.table))[:, None]
-        np.add.at(self.table, rows, q)
-        self.table = np.where(counts, self.table / np.maximum(counts, 1), q.min())
-        self.visits += _START_VISITS * (counts > 0)
+        counts = np.bincount(rows, minlength=cells.size)[:, None]
+        sums = np.zeros((cells.size, q.shape[1]))
+        np.add.at(sums, rows, q)
+        table = np.where(counts, sums / np.maximum(counts, 1), q.min())
+        self._believe(cells, table, np.broadcast_to(_START_VISITS * (counts > 0), table.shape).copy())
 
     def learn(self, total_timesteps: int | None = None, callback: Callback | None = None) -> Self:
-        """Make `total_timesteps` more transitions, from new episodes. The default grows with the table."""
+        """Take `total_timesteps` more env steps, those that judge policies included.
+
+        By default it stops once its policy stands, and otherwise after a million steps, or up to 3 million for a large
+        table. It warns if its policy is no better than a random one.
+        """
         if self.env is None:
             raise RuntimeError("a loaded agent has no env; pass one as load(path, env=...) to learn more")
-        if total_timesteps is None:
-            total_timesteps = int(np.clip(_STEPS_PER_ENTRY * self.table.size, _FEWEST_STEPS, _MOST_STEPS))
-        check_count("total_timesteps", total_timesteps, 0)
-        experience, settings = experience_of(self.env), self.settings
-        rows, self._env_seed = self._rows(experience.start(self._env_seed)), None
-        goal, differences = self.num_timesteps + total_timesteps, Differences()
-        gamma, epsilon, rate = float(settings.gamma), float(settings.epsilon), float(settings.learning_rate or 0)
-        with reporting("Q-learning", total_timesteps, callback) as report:
-            while (left := goal - self.num_timesteps) > 0:
-                for draws in self._rng.random((-(-min(left, _BLOCK) // experience.count), experience.count)):
-                    actions = kernels.explore(self.table, rows, epsilon, draws)
-                    step = experience.step(actions + settings.first_action if settings.first_action else actions)
-                    rewards, following = step.rewards, self._rows(step.following)
-                    if settings.learns_from_gains:
-                        rewards = differences(rewards, step.ended | step.idle)
-                    made = kernels.update(
-                        self.table,
-                        self.visits,
-                        rows,
-                        actions,
-                        rewards,
-                        following,
-                        step.terminated,
-                        step.idle,
-                        gamma,
-                        rate,
-                    )
-                    if made < 0:
-                        raise ValueError("the env gave a reward that is NaN or infinite")
-                    self.num_timesteps += made
-                    rows = following if step.current is step.following else self._rows(step.current)
-                report(total_timesteps - (goal - self.num_timesteps))
+        budget = total_timesteps
+        if budget is None:
+            budget = int(np.clip(_STEPS_PER_ENTRY * self.table.size * (self._kept is None), *_DEFAULT_STEPS))
+        check_count("total_timesteps", budget, 0)
+        experience = experience_of(any_vector_form(self.env, _ENVS))
+        rates = kernels.Rates(float(self.settings.gamma), _NOVELTY_GAMMA, float(self.settings.learning_rate or 0))
+        done = standing = 0
+        recent: list[list[float]] = []
+        with reporting(self.name, budget, callback) as report:
+            while done < budget:
+                judged = self._next_to_judge(done / budget, len(recent))
+                self._tables = kernels.Tables(
+                    self._latest.table.copy(), self._replay.novelty(rates.novelty_gamma), self._latest.visits.copy()
+                )
+                plan = self._plan(judged, done, budget, experience.count)
+                transitions, returns = play_round(
+                    experience, self._env_seed, self._rows, lambda: self._tables, rates, plan, self._rng
+                )
+                self._env_seed = None
+                (self._random_returns if judged is None else judged.returns).extend(returns)
+                recent.append([] if judged is None else returns)
+                done += len(transitions)
+                self.num_timesteps += len(transitions)
+                previous = self._latest
+                self._absorb(transitions, self._tables.values, _FINE if done >= budget else _ROUGH)
+                self._choose(judged)
+                standing = standing + 1 if self._stands(previous, transitions, recent) else 0
+                report(done)
+                if total_timesteps is None and standing >= _STANDING_ROUNDS and done >= _FEWEST_STEPS:
+                    break
+        if self._cells.are_exact:  # Its last table is unjudged, so those just before stand in for it.
+            returns = [value for each in recent[-_STANDING_ROUNDS:] for value in each]
+        else:
+            returns = self._chosen.returns
+        warn_unless_better(self.name, returns, self._random_returns)
         return self
 
+    def _rows(self, observations: Observations) -> Ints:
+        rows = self._cells.rows(observations, learning=True)
+        if (missing := self._cells.size - len(self._tables.values)) > 0:
+            _check_size(self._cells.size, self.table.shape[1])
+            grown = ((0, max(missing, len(self._tables.values))), (0, 0))
+            values, novelty, visits = self._tables
+            self._tables = kernels.Tables(
+                np.pad(values, grown), np.pad(novelty, grown, "maximum"), np.pad(visits, grown)
+            )
+        return rows
+
+    def _next_to_judge(self, progress: float, rounds: int) -> _Candidate | None:
+        """Random actions first, and then the latest table. Toward the end, the leaders get every other round."""
+        if self.num_timesteps == 0 or (rounds == 0 and not self._random_returns):
+            return None
+        if self._leaders and not self._cells.are_exact and progress > 0.75 and rounds % 2:
+            return min(self._leaders, key=lambda leader: len(leader.returns))
+        return self._latest
+
+    def _plan(self, judged: _Candidate | None, done: int, budget: int, envs: int) -> Plan:
+        assert self.env is not None
+
+        def at_random(observations: Observations) -> Ints:
+            return self._rng.integers(self.table.shape[1], size=len(observations))
+
+        return Plan(
+            steps=int(max(min(_ROUND_GROWTH * self.num_timesteps, _LONGEST_ROUND * budget), _FIRST_ROUND)),
+            most_steps=budget - done,
+            judged=at_random if judged is None else judged.act,
+            horizon=int(np.clip(budget / (8 * envs), 1, LONGEST_EPISODE)),
+            discount=measure_of(self.env).discount,
+            seeking=_SEEKING[self._beats_random() and not self._cells.are_exact],
+            judging=_JUDGING[self._cells.are_exact],
+            epsilon=float(self.settings.epsilon),
+            first_action=self.settings.first_action,
+            reward_differences=self.settings.learns_from_gains,
+        )
+
+    def _beats_random(self) -> bool:
+        return bool(self._leaders and self._random_returns) and beats(self._leaders[0].returns, self._random_returns)
+
+    def remember(self, transitions: Transitions) -> None:
+        """Learn from transitions that were made elsewhere. A discretiser function must have met their cells."""
+        self._absorb(transitions, self._latest.table, _FINE)
+        self._choose(None)
+
+    def _absorb(self, transitions: Transitions, guess: Floats, precision: float) -> None:
+        """Move the bins if they are free to, and replay everything."""
+        actions = self.table.shape[1]
+        guess = guess[: self._cells.size]
+        if self._kept is not None:
+            transitions = Transitions.joined([*self._kept, transitions])
+            self._kept = [transitions] if len(transitions) < _MOST_KEPT else None
+            self._cells = Edges.placed_by(self._cell_count, transitions.following, transitions.observations)
+            _check_size(self._cells.size, actions)
+            self._replay = Replay.empty(self._cells.size, actions)
+            some = transitions.observations[:: -(-len(transitions) // _SURVEYED)]
+            moved = np.zeros((self._cells.size, actions))
+            moved[self._cells.rows(some, learning=False)] = guess[self._latest.rows(some)]
+            guess = moved
+        rows = self._cells.rows(transitions.observations, learning=False)
+        following = self._cells.rows(transitions.following, learning=False)
+        self._replay.add(
+            self._cells.size, rows, transitions.actions, transitions.rewards, following, transitions.terminated
+        )
+        table = self._replay.values(self.settings.gamma, precision, guess, wary=self._cells.are_exact)
+        visits = self._replay.weights.reshape(table.shape).astype(np.int64)
+        visits[: len(self._earlier_visits)] += self._earlier_visits
+        self._latest = _Candidate(self._cells, table, visits)
+
+    def _choose(self, judged: _Candidate | None) -> None:
+        """Where each cell is one state, more experience is always better. Otherwise real episodes decide."""
+        if judged is not None and judged.returns and judged not in self._leaders:
+            self._leaders.insert(0, judged)  # The later of two equals wins.
+        self._leaders = sorted(self._leaders, key=lambda leader: -leader.merit)[:3]
+        self._chosen = self._latest if self._cells.are_exact or not self._leaders else self._leaders[0]
+
+    def _stands(self, previous: _Candidate, transitions: Transitions, recent: list[list[float]]) -> bool:
+        """Whether the last round changed nothing: it found no new state, and the actions or the returns stayed."""
+        if not self._beats_random():
+            return False
+        if self._cells.are_exact:
+            tried = [np.count_nonzero(each.visits) for each in (previous, self._latest)]
+            values = self._latest.table[self._latest.rows(transitions.observations)]
+            kept = np.take_along_axis(values, previous.act(transitions.observations)[:, None], axis=1)[:, 0]
+            return bool(tried[0] == tried[1] and (values.max(axis=1) - kept).mean() <= 1e-5 * np.abs(values).mean())
+        return bool(recent[-1]) and bool(np.ptp([*recent[-1], *self._chosen.returns]) == 0)
+
     def action_values(self, observation: ArrayLike) -> Floats:
-        """Q for one observation, as (actions,), or for a batch."""
+        """Q for one observation, as (actions,), or for a batch. It is zero in a cell that was never visited."""
         _, shape = observation_rows(observation, self.settings.observation_shape)
-        rows = self._cells.rows(np.reshape(observation, (-1, *self.settings.observation_shape)), learning=False)
-        return self.table[rows].reshape(*shape, self.table.shape[1])
+        rows = self._chosen.rows(np.reshape(observation, (-1, *self.settings.observation_shape)))
+        q: Floats = self.table[rows] * self.visits[rows].any(axis=1, keepdims=True)
+        return q.reshape(*shape, self.table.shape[1])
 
     def predict(
         self,
@@ -188,38 +372,43 @@ class QLearning:
         """The greedy action or, if not `deterministic`, the epsilon-greedy one."""
         q = self.action_values(observation)
         rows = q.reshape(-1, q.shape[-1])
-        if deterministic:
-            actions = greedy(rows, None)
-        else:
-            actions = kernels.explore(
-                rows, np.arange(len(rows)), float(self.settings.epsilon), self._rng.random(len(rows))
-            )
+        actions = rows.argmax(axis=1)
+        if not deterministic:
+            roles = np.full(len(rows), kernels.EXPLOITING)
+            draws = self._rng.random(len(rows))
+            actions = kernels.explore(rows, rows, np.arange(len(rows)), roles, float(self.settings.epsilon), draws)
         return (actions + self.settings.first_action).reshape(q.shape[:-1]), state
 
     def save(self, path: PathLike) -> None:
-        data = {"settings": asdict(self.settings), "cells": self._cells.spec(), "num_timesteps": self.num_timesteps}
-        write_agent(path, "QLearning", data, {"table": self.table, "visits": self.visits})
+        """Write the settings and the table, without the transitions."""
+        cells = self._chosen.cells
+        grown = ((0, max(cells.size - len(self.table), 0)), (0, 0))
+        data = {"settings": asdict(self.settings), "cells": cells.spec(), "num_timesteps": self.num_timesteps}
+        write_agent(path, "QLearning", data, {"table": np.pad(self.table, grown), "visits": np.pad(self.visits, grown)})
 
     @classmethod
     def load(cls, path: PathLike, env: AnyEnv | None = None, discretiser: Callable[[Any], Any] | None = None) -> Self:
         """Pass an `env` to go on learning. A file holds no code, so pass again a `discretiser` function."""
         data, arrays = read_agent(path, "QLearning")
         agent = cls.__new__(cls)
-        agent.settings = Settings(
-            **data["settings"] | {"observation_shape": tuple(data["settings"]["observation_shape"])}
-        )
-        if "keys" not in data["cells"]:
-            agent._cells = Bins(**data["cells"])
-        elif discretiser is None:
+        agent.is_tuned = False
+        shape = tuple(data["settings"]["observation_shape"])
+        agent.settings = Settings(**data["settings"] | {"observation_shape": shape})
+        if "keys" in data["cells"] and discretiser is None:
             raise ValueError(f"{path} uses your own discretiser; pass it again as load(path, discretiser=...)")
-        else:
-            agent._cells = Keys(discretiser, data["cells"]["keys"])
-        agent.table, agent.visits, agent.num_timesteps = (
-            arrays["table"].copy(),
-            arrays["visits"].copy(),
-            data["num_timesteps"],
-        )
-        if env is not None and spaces_of(env, "QLearning")[1].n != agent.table.shape[1]:
-            raise ValueError(f"{path} learned on an env with other actions than {env}")
-        agent.env, agent._rng, agent._env_seed = env, own_generator(None), None
+        cells = cells_from_spec(data["cells"], discretiser)
+        table, visits = (arrays[name][: cells.size].copy() for name in ("table", "visits"))
+        if env is not None:
+            check_same_spaces(path, env, shape, table.shape[1], agent.settings.first_action)
+        agent._begin(env, None, cells, table.shape[1])
+        agent._believe(cells, table, visits)
+        agent.num_timesteps = data["num_timesteps"]
         return agent
+
+
+def _check_size(cells: int, actions: int) -> None:
+    if cells * actions > MAX_ENTRIES:
+        raise ValueError(
+            f"a Q-table of {cells:,} states by {actions} actions is past the limit of {MAX_ENTRIES:,} entries; "
+            "pass a coarser discretiser, or use AQP"
+        )

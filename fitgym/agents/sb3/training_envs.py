@@ -1,10 +1,7 @@
 """The envs that a Stable-Baselines3 algorithm learns and is evaluated on."""
 
-import io
-import pickle
 from collections.abc import Callable
 from functools import partial
-from types import FunctionType
 from typing import Any
 
 import gymnasium as gym
@@ -17,6 +14,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepR
 
 from fitgym.agents.interface import AnyEnv
 from fitgym.agents.sb3.spaces import from_zero, zero_based
+from fitgym.envs.copies import CopyError, copies_of
 from fitgym.envs.reward_differences import Differences
 from fitgym.envs.sb3 import SB3VecEnv
 from fitgym.envs.vector_forms import native_vector_form
@@ -28,37 +26,20 @@ def vectorised(env: AnyEnv, count: int) -> VecEnv:
         return SB3VecEnv(env)
     if native := native_vector_form(env, count):
         return SB3VecEnv(native)
+    # The copies all add to a Monitor's record of episodes.
+    monitor = unwrap_wrapper(env, Monitor)
+    record = ("results_writer", "episode_returns", "episode_lengths", "episode_times")
     try:
-        copies = _copies(env, count)
-    except (TypeError, AttributeError, pickle.PicklingError) as error:
+        copies = copies_of(env, count, shared=[getattr(monitor, name, None) for name in record])
+    except CopyError as error:
         if count > 1:
-            raise ValueError(f"{env} cannot be copied ({error}); pass a vector env, or n_envs=1") from None
+            raise ValueError(f"{error}; pass a vector env, or n_envs=1") from None
         copies = [env]
     return DummyVecEnv([partial(_monitored, each) for each in copies])
 
 
 def _monitored(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
     return env if is_wrapped(env, Monitor) else Monitor(env)
-
-
-def _copies(env: gym.Env[Any, Any], count: int) -> list[gym.Env[Any, Any]]:
-    """Deep copies that share the env's open files, its pygame surfaces, and its `Monitor`'s record of episodes."""
-    monitor: Any = unwrap_wrapper(env, Monitor)
-    record = ("results_writer", "episode_returns", "episode_lengths", "episode_times")
-    shared = {id(each): each for each in (getattr(monitor, name, None) for name in record) if each is not None}
-
-    class Writer(pickle.Pickler):
-        def persistent_id(self, part: Any) -> int | None:
-            if isinstance(part, io.IOBase | FunctionType | type) or type(part).__module__.startswith("pygame"):
-                shared[id(part)] = part
-            return id(part) if id(part) in shared else None
-
-    class Reader(pickle.Unpickler):
-        def persistent_load(self, key: int) -> Any:
-            return shared[key]
-
-    Writer(buffer := io.BytesIO()).dump(env)
-    return [Reader(io.BytesIO(buffer.getvalue())).load() for _ in range(count)]
 
 
 class ForLearning(VecEnvWrapper):

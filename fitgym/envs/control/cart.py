@@ -58,10 +58,13 @@ class Cart:
     def sample_states(self, count: int, rng: np.random.Generator) -> Floats:
         return (2 * spread_points(count, 4, rng) - 1) * self.limits
 
+    def sample_starts(self, count: int, rng: np.random.Generator) -> Floats:
+        return rng.uniform(-0.05, 0.05, (count, 4))
+
     def outcomes(self, states: Floats) -> Outcomes:
         after, rewards, fallen = kernels.cart_outcomes(self.rules(), states)
         chances = np.where(np.eye(2), self.chance, 1 - self.chance)
-        return Outcomes(after, chances, rewards @ chances, fallen)
+        return Outcomes(after, chances, rewards @ chances, fallen, rewards)
 
     def states_of(self, observations: Floats) -> Floats:
         return observations

@@ -119,7 +119,8 @@ class Grid:
         after, rewards = kernels.grid_outcomes(self.cells, self.rules(), states)
         flights, after = after.shape[2], after.reshape(len(states), -1, 2)
         chances = np.repeat(self.slips, flights, axis=1) / flights
-        return Outcomes(after, chances, rewards @ self.slips.T, after[..., 0] == after[..., 1])
+        arrived = after[..., 0] == after[..., 1]
+        return Outcomes(after, chances, rewards @ self.slips.T, arrived, rewards.repeat(flights, axis=1))
 
     def states_of(self, observations: Floats) -> Ints:
         """The nearest free cells, which matters under observation noise."""

@@ -173,6 +173,15 @@ class FitEpisodes:
         """Where errors are measured. A function's are between curves, since different parameters may give one."""
         return self.model.prior.to_unit(params) if self._curve_size is None else codes
 
+    def table_bins(self) -> dict[str, Any]:
+        """The keywords of `Bins` for a table: where the parameters are, and the signs of the residual's main parts."""
+        k = len(self.model.prior)
+        shown = k if k <= 4 else 3  # The table grows 12 times with each parameter.
+        counts = np.ones(self.observation_space.shape)
+        counts[:shown] = 3
+        counts[k : k + shown] = 2
+        return {"low": -1, "high": 1, "counts": counts}
+
     def path(self, row: int) -> Floats:
         """The prior's parameters (steps + 1, k) so far in one episode; only the last, unless paths are kept."""
         if not self.keeps_paths:

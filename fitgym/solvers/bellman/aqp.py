@@ -14,8 +14,7 @@ from fitgym.common.errors import SolveError
 from fitgym.solvers.bellman.features import whitening
 from fitgym.solvers.bellman.programs import Limits, Matrix, Program, row_minima
 
-_LEAST_RIDGE = 1e-6  # Keeps the Hessian of a soft round invertible.
-_BACK_ENDS = {"direct": "direct", "cvxpy": "plain"}
+_BACK_ENDS = {"direct": ("direct", "solve"), "osqp": ("direct", "solve_by_osqp"), "cvxpy": ("plain", "solve")}
 
 
 @dataclass(frozen=True)
@@ -36,10 +35,12 @@ class Settings:
     Attributes:
         rounds: Reweighting rounds (equation 11) after the QP (equation 8).
         robustness: Equation 12's C, which makes each round a QP. At 0 it is an LP.
-        slack: If given, constraints may be violated, at this cost. Sampled continuous states need it.
+        slack: If given, constraints may be violated, at this cost. Sampled continuous states need it. The
+            rounds then allow each constraint what the QP took, and no more.
         whiten: Measure the size of the values in equations 8 and 12, and not that of the features' weights.
         shift: Measure it from the lowest possible value, without which negative rewards give theta = 0.
-        backend: "direct" for OSQP and HiGHS with row generation, or "cvxpy".
+        backend: "direct" for the quickest solver of each program, "osqp" for OSQP on every QP and HiGHS on every LP,
+            or "cvxpy" for the programs written plainly.
         tolerance: The largest violation of a constraint, over the largest reward.
         time_limit: Seconds for all rounds together.
     """
@@ -49,7 +50,7 @@ class Settings:
     slack: float | None = None
     whiten: bool = True
     shift: bool = True
-    backend: Literal["direct", "cvxpy"] = "direct"
+    backend: Literal["direct", "osqp", "cvxpy"] = "direct"
     tolerance: float = 1e-5
     time_limit: float = 120.0
 
@@ -75,6 +76,8 @@ class Round:
     score: float | None
     """How well its greedy policy did, if that was measured."""
     seconds: float
+    solver: str = "not recorded"
+    """Such as "OSQP" or "HiGHS"."""
 
 
 @dataclass(frozen=True)
@@ -103,7 +106,8 @@ def solve(
     check_between("gamma", gamma, 0, 1)
     settings, began = settings or Settings(), time.monotonic()
     # Imported here because cvxpy takes a second.
-    backend = import_module(f"{__package__}.{_BACK_ENDS[settings.backend]}")
+    module, function = _BACK_ENDS[settings.backend]
+    solve_program = getattr(import_module(f"{__package__}.{module}"), function)
     programs = _Programs(samples, gamma, settings)
     limits = Limits(settings.tolerance, began + settings.time_limit)
     program, theta, status = programs.first, programs.floor, "solved"
@@ -112,17 +116,19 @@ def solve(
     for number in range(settings.rounds + 1):
         began = time.monotonic()
         try:
-            theta = _verified(program, backend.solve(program, theta, limits), limits)
-        except SolveError as error:
-            if number == 0 or error.status == "timed-out":
+            found, solver = solve_program(program, theta, limits)
+            theta = _verified(program, found, limits)
+        except SolveError as failure:
+            if number == 0 or failure.status == "timed-out":
                 raise
-            status = f"stopped at round {number}, which ended {error.status}"
+            status = f"stopped at round {number}, which ended {failure.status}"
             break
         solved, weights = time.monotonic(), programs.weights(theta)
-        rounds.append(Round(weights, programs.bellman_error(theta), score(weights) if score else None, solved - began))
+        error = programs.bellman_error(theta)
+        rounds.append(Round(weights, error, score(weights) if score else None, solved - began, solver))
         seconds["solve"] += solved - began
         seconds["evaluation"] += time.monotonic() - solved
-        previous, program = program, programs.reweighted(theta)
+        previous, program = program, programs.reweighted(program, theta)
         if np.array_equal(previous.cost, program.cost):  # The policy stands, so every later round would repeat.
             break
     best = max(range(len(rounds)), key=lambda number: (rounds[number].score or 0.0, number))
@@ -161,7 +167,7 @@ class _Programs:
             self.floor = lowest * features.mean(axis=0)
             self._ridge = np.ones(len(self.floor)) if settings.whiten else (self._transform**2).sum(axis=0)
         self.first = Program(rows, bounds, actions, -self._ridge * self.floor, self._ridge, penalty)
-        if samples.features is None and penalty is None and settings.shift:
+        if samples.features is None and penalty is None and settings.shift and settings.backend != "osqp":
             # The optimal values are the least feasible ones in every state, so they minimise the sum as well.
             # The simplex method finds that exactly, where OSQP takes a hundred times as long.
             self.first = replace(self.first, cost=self._ridge, ridge=None)
@@ -172,7 +178,7 @@ class _Programs:
     def bellman_error(self, theta: Floats) -> float:
         return float(np.abs(row_minima(self.first.slacks(theta))).mean() * self._unit)
 
-    def reweighted(self, theta: Floats) -> Program:
+    def reweighted(self, previous: Program, theta: Floats) -> Program:
         """Equation 11 or 12: the sum of the errors of the actions that are greedy under `theta`."""
         first = self.first
         slacks = first.slacks(theta)
@@ -181,13 +187,13 @@ class _Programs:
         greedy[np.arange(count), slacks.argmin(axis=1)] = 1 / count
         cost = first.rows.T @ greedy.ravel() / (1 - self._gamma)
         strength = self._settings.robustness * self._unit / count / (1 - self._gamma)
-        if first.penalty is not None:
-            # Press the values down as hard as the QP did, so that the slack costs the same.
-            pull = float(np.sqrt(self._ridge @ (theta - self.floor) ** 2))
-            cost, strength = pull * cost, max(pull * strength, _LEAST_RIDGE)
+        bounds = previous.bounds
+        if previous.penalty is not None:
+            bounds = np.minimum(bounds, first.rows @ theta)
+        program = Program(first.rows, bounds, first.actions, cost, None)
         if strength == 0:
-            return replace(first, cost=cost, ridge=None)
-        return replace(first, cost=cost - strength * self._ridge * self.floor, ridge=strength * self._ridge)
+            return program
+        return replace(program, cost=cost - strength * self._ridge * self.floor, ridge=strength * self._ridge)
 
 
 def _checked(samples: Samples) -> tuple[int, int]:

@@ -1,11 +1,13 @@
 """The fast back end: OSQP and HiGHS on the few rows that matter, and Newton's method on soft programs."""
 
 from collections.abc import Callable
+from functools import partial
 
 import highspy
 import numpy as np
 import osqp
 from scipy import linalg, sparse
+from scipy.optimize import nnls
 
 from fitgym.common.arrays import Floats, Ints
 from fitgym.common.errors import SolveError
@@ -14,16 +16,59 @@ from fitgym.solvers.bellman.programs import Limits, Program, row_minima
 _PRUNED_PASSES = 8  # Dropping rows for ever could cycle.
 _BOX = 1e4  # Times the size of the start: a subset of rows can leave an LP unbounded.
 _NEWTON_STEPS = 500
+_QUICK_ITERATIONS = 20_000  # Of OSQP, before an active-set method takes over.
+_ITERATIONS = 200_000
+_SOFT_TOLERANCE = 100  # A soft row has no violation to keep small.
+_OSQP_STATUSES = {
+    "primal infeasible": "infeasible",
+    "dual infeasible": "unbounded",
+    "run time limit reached": "timed-out",
+}
+_MOST_DENSE_ENTRIES = 20_000_000
 
 
-def solve(program: Program, start: Floats, limits: Limits) -> Floats:
-    """The minimiser, from the warm `start`."""
+def solve(program: Program, start: Floats, limits: Limits) -> tuple[Floats, str]:
+    """The minimiser, from the warm `start`, and the name of the solver that found it."""
     if program.penalty is not None:
-        return _newton(program, program.penalty, start, limits)
+        return _newton(program, program.penalty, start, limits), "Newton"
+    return solve_by_osqp(program, start, limits, _QUICK_ITERATIONS)
+
+
+def solve_by_osqp(program: Program, start: Floats, limits: Limits, iterations: int = _ITERATIONS) -> tuple[Floats, str]:
+    """As `solve`, by OSQP for every QP. Near gamma = 1 that converges too slowly, and an exact method takes over."""
     if program.ridge is None:
         simplex = _Simplex(program, start, limits)
-        return simplex.checked(_generate_rows(program, start, limits, simplex.solve, prune=False))
-    return _generate_rows(program, start, limits, _Admm(program, program.ridge, start, limits).solve, prune=True)
+        return simplex.checked(_generate_rows(program, start, limits, simplex.solve, prune=False)), "HiGHS"
+    try:
+        admm = _Admm(program, program.ridge, start, limits, iterations)
+        return _generate_rows(program, start, limits, admm.solve, prune=True), "OSQP"
+    except SolveError as error:
+        is_too_large = sparse.issparse(program.rows) and np.prod(program.rows.shape) > _MOST_DENSE_ENTRIES
+        if error.status == "timed-out" or is_too_large or program.penalty is not None:
+            raise
+    return _generate_rows(program, start, limits, partial(_least_distance, program, limits), prune=False), "NNLS"
+
+
+def _least_distance(program: Program, limits: Limits, active: Ints) -> Floats:
+    """Lawson and Hanson's way to the point of a polyhedron nearest the origin, through non-negative least squares."""
+    assert program.ridge is not None
+    limits.seconds_left()
+    free = -program.cost / program.ridge
+    rows = sparse.csr_array(program.rows[active]).toarray()
+    shortfall = program.bounds[active] - rows @ free
+    rows /= np.sqrt(program.ridge)
+    distance = 1.0
+    for _ in range(2):  # The method loses digits unless the distance is near 1, so the first pass only measures it.
+        system = np.vstack([rows.T, shortfall / distance])
+        system /= np.maximum(np.linalg.norm(system, axis=0), 1e-300)
+        target = np.eye(1, len(system), len(system) - 1)[0]
+        residual = system @ nnls(system, target, maxiter=50 * len(active))[0] - target
+        if residual[-1] > -1e-14:
+            raise SolveError("infeasible", "no values satisfy every constraint")
+        point = -distance * residual[:-1] / residual[-1]
+        distance = max(float(np.linalg.norm(point)), 1.0)
+    theta: Floats = free + point / np.sqrt(program.ridge)
+    return theta
 
 
 def _generate_rows(
@@ -60,40 +105,51 @@ def _worst_rows(slacks: Floats, states: Ints) -> Ints:
 
 
 class _Admm:
-    """OSQP, set up afresh for each set of rows and warm-started."""
+    """OSQP, set up afresh for each set of rows and warm-started. In a soft program each row has a slack variable."""
 
-    def __init__(self, program: Program, ridge: Floats, start: Floats, limits: Limits) -> None:
-        self._program, self._limits = program, limits
-        self._hessian = sparse.csc_matrix(sparse.diags_array(ridge))
-        self._theta, self._duals = start, np.zeros(len(program.bounds))
+    def __init__(self, program: Program, ridge: Floats, start: Floats, limits: Limits, iterations: int) -> None:
+        self._program = program
+        self._ridge = ridge
+        self._limits = limits
+        self._iterations = iterations
+        self._theta = start
+        self._duals = np.zeros(len(program.bounds))
 
     def solve(self, active: Ints) -> Floats:
         program, solver = self._program, osqp.OSQP()
+        rows, bounds = sparse.csc_matrix(program.rows[active]), program.bounds[active]
+        hessian, cost, warm = self._ridge, program.cost, self._theta
+        tolerance = self._limits.tolerance
+        if program.penalty is not None:
+            scale = np.sqrt(program.penalty)  # The slacks then weigh as much as the whitened features.
+            rows = sparse.hstack([scale * rows, sparse.eye(len(active))], format="csc")
+            bounds = scale * bounds
+            hessian = np.append(hessian, np.ones(len(active)))
+            cost = np.append(cost, np.zeros(len(active)))
+            warm = np.append(warm, -self._duals[active])
+            tolerance *= _SOFT_TOLERANCE
         solver.setup(
-            self._hessian,
-            program.cost,
-            sparse.csc_matrix(program.rows[active]),
-            program.bounds[active],
+            sparse.csc_matrix(sparse.diags_array(hessian)),
+            cost,
+            rows,
+            bounds,
             np.full(len(active), np.inf),
             verbose=False,
-            eps_abs=self._limits.tolerance,
+            eps_abs=tolerance,
             eps_rel=0,
             eps_prim_inf=1e-9,  # The default mistakes gamma near 1 for infeasibility.
-            max_iter=200_000,
+            max_iter=self._iterations,
             time_limit=self._limits.seconds_left(),
         )
-        solver.warm_start(x=self._theta, y=self._duals[active])
+        solver.warm_start(x=warm, y=self._duals[active])
         result = solver.solve(raise_error=False)
         status = result.info.status
+        if status == "interrupted":  # OSQP takes Ctrl-C for itself.
+            raise KeyboardInterrupt
         if status != "solved":
             self._limits.seconds_left()
-            known = {
-                "primal infeasible": "infeasible",
-                "dual infeasible": "unbounded",
-                "run time limit reached": "timed-out",
-            }
-            raise SolveError(known.get(status, "inaccurate"), f"OSQP reports {status!r}")
-        self._theta = np.array(result.x)
+            raise SolveError(_OSQP_STATUSES.get(status, "inaccurate"), f"OSQP reports {status!r}")
+        self._theta = np.array(result.x[: len(self._theta)])
         self._duals[:] = 0
         self._duals[active] = result.y
         return self._theta

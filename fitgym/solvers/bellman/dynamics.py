@@ -8,7 +8,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fitgym.common.arrays import Bools, Floats, check_count, finite_floats
+from fitgym.common.arrays import Bools, Floats, Ints, check_count, finite_floats
 
 States = NDArray[Any]
 """One state in each row."""
@@ -26,6 +26,15 @@ class Outcomes:
     """The expected reward, (N, A)."""
     terminated: Bools
     """(N, K)"""
+    branch_rewards: Floats | None = None
+    """(N, K), if a reward depends on the branch. Where one branch can pay several, (N, K, rewards)."""
+
+    def possible_rewards(self, actions: Ints, branches: Bools) -> Floats:
+        """What `actions` (N,) can pay on the `branches` (N, K), as (N, any number), filled up with NaN."""
+        if self.branch_rewards is None:
+            return self.rewards[np.arange(len(actions)), actions][:, None]
+        rewards = self.branch_rewards.reshape(*branches.shape, -1)
+        return np.where(branches[..., None], rewards, np.nan).reshape(len(actions), -1)
 
     def expected(self, function: Callable[[States], Floats]) -> Floats:
         """The mean (N, A, m) of `function`, from states to (states, m), with zero after termination."""
@@ -109,15 +118,20 @@ class Simulator:
 
 
 def simulate(
-    dynamics: Dynamics, action_values: Callable[[Outcomes], Floats], starts: States, gamma: float, seed: int
+    dynamics: Dynamics,
+    action_values: Callable[[Outcomes], Floats],
+    starts: States,
+    gamma: float,
+    seed: int,
+    horizon: int | None = None,
 ) -> tuple[float, States, int]:
     """The greedy policy's mean discounted return from `starts`, the states that it looked at, and the model calls.
 
-    One seed gives all policies the same luck.
+    One seed gives all policies the same luck. By default episodes last until the discount leaves a twentieth.
     """
     rng, states, alive, total, seen = np.random.default_rng(seed), starts, np.arange(len(starts)), 0.0, [starts]
     calls = 0
-    for step in range(min(math.ceil(3 / (1 - gamma)), 1000)):
+    for step in range(horizon or min(math.ceil(3 / (1 - gamma)), 1000)):
         outcomes, rows = dynamics.outcomes(states), np.arange(len(states))
         actions, calls = action_values(outcomes).argmax(axis=1), calls + outcomes.rewards.size
         total += gamma**step * outcomes.rewards[rows, actions].sum()

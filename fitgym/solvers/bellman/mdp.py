@@ -22,6 +22,8 @@ class FiniteMDP:
     """Row `s * A + a` holds the chances of going on to each state. What it lacks of 1 ends the episode."""
     rewards: Floats
     """The expected reward, (S, A)."""
+    listed_rewards: Floats | None = None
+    """From a table: all that each pair can pay, (S, A, any number), filled up with NaN."""
 
     @classmethod
     def from_arrays(cls, transitions: Any, rewards: Any, terminal: Sequence[int] = ()) -> "FiniteMDP":
@@ -62,7 +64,11 @@ class FiniteMDP:
         places, shape = (pairs.astype(np.int64), after.astype(np.int64) - first_state), (count * actions, count)
         _normalised(sparse.csr_array((chances, places), shape), actions, np.ones(shape[0]))
         expected = np.bincount(places[0], chances * rewards, shape[0]).reshape(count, actions)
-        return cls(sparse.csr_array((chances * (terminated == 0), places), shape), expected.astype(np.float64))
+        place_in_list = np.arange(len(pairs)) - np.searchsorted(pairs, pairs)
+        listed = np.full((count * actions, place_in_list.max() + 1), np.nan)
+        listed[places[0], place_in_list] = rewards
+        transitions = sparse.csr_array((chances * (terminated == 0), places), shape)
+        return cls(transitions, expected.astype(np.float64), listed.reshape(count, actions, -1))
 
     @classmethod
     def from_outcomes(cls, outcomes: Outcomes, numbers: Ints) -> "FiniteMDP":
@@ -103,6 +109,7 @@ class FiniteMDP:
             own.reshape(len(states), self.actions, -1),
             self.rewards[states[:, 0]],
             ~filled.reshape(len(states), -1),
+            None if self.listed_rewards is None else self.listed_rewards[states[:, 0]].repeat(filled.shape[1], axis=1),
         )
 
     def states_of(self, observations: Floats) -> Ints:

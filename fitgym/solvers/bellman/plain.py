@@ -12,7 +12,7 @@ from fitgym.solvers.bellman.programs import Limits, Program
 _STATUSES = {cp.INFEASIBLE: "infeasible", cp.UNBOUNDED: "unbounded", cp.USER_LIMIT: "timed-out"}
 
 
-def solve(program: Program, start: Floats, limits: Limits) -> Floats:
+def solve(program: Program, start: Floats, limits: Limits) -> tuple[Floats, str]:
     theta = cp.Variable(len(start))
     slack = program.rows @ theta - program.bounds
     objective = program.cost @ theta
@@ -29,4 +29,4 @@ def solve(program: Program, start: Floats, limits: Limits) -> Floats:
         raise SolveError("inaccurate", str(error)) from None
     if problem.status != cp.OPTIMAL:
         raise SolveError(_STATUSES.get(problem.status, "inaccurate"), f"cvxpy reports {problem.status!r}")
-    return np.asarray(theta.value, dtype=np.float64)
+    return np.asarray(theta.value, dtype=np.float64), "Clarabel"

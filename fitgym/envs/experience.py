@@ -1,5 +1,7 @@
 """Transitions from a single or a vector env, in one form."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -7,9 +9,9 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
-from fitgym.agents.interface import AnyEnv
 from fitgym.common.arrays import Bools, Floats, Ints
 
+AnyEnv = gym.Env[Any, Any] | gym.vector.VectorEnv[Any, Any, Any]
 Observations = NDArray[Any]
 
 
@@ -24,6 +26,36 @@ class Step(NamedTuple):
     """Envs that only reset in this step, and so made no transition."""
     current: Observations
     """What to act on next. It is `following` itself unless an env has just reset."""
+
+
+@dataclass(frozen=True)
+class Transitions:
+    """N steps, in rows. Actions count from zero."""
+
+    observations: Observations
+    actions: Ints
+    rewards: Floats
+    following: Observations
+    terminated: Bools
+
+    def __len__(self) -> int:
+        return len(self.actions)
+
+    def __getitem__(self, rows: Ints | Bools) -> "Transitions":
+        return Transitions(*(array[rows] for array in vars(self).values()))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Transitions"]) -> "Transitions":
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+    @classmethod
+    def of_steps(cls, steps: Sequence[tuple[Observations, Ints, Floats, Observations, Bools, Bools]]) -> "Transitions":
+        """From the fields of each step of all envs, followed by which envs were idle."""
+        *fields, idle = map(np.concatenate, zip(*steps, strict=True))
+        transitions = cls(*fields)[~idle]
+        if not np.isfinite(transitions.rewards).all():
+            raise ValueError("the env gave a reward that is NaN or infinite")
+        return transitions
 
 
 class SingleExperience:
@@ -65,12 +97,16 @@ class VectorExperience:
                 following[ended] = np.stack(info["final_obs"][ended])
             else:
                 current = _as_rows(self._envs.reset(options={"reset_mask": ended})[0])
-        return Step(np.asarray(rewards, np.float64), following, terminated, ended, idle, current)
+        return Step(np.array(rewards, np.float64), following, terminated.copy(), ended, idle, current)
 
 
 def _as_rows(observations: Any) -> Observations:
-    return np.column_stack(observations) if isinstance(observations, tuple) else observations
+    """A new array, since an env may write its next observations over these."""
+    return np.column_stack(observations) if isinstance(observations, tuple) else np.array(observations)
 
 
-def experience_of(env: AnyEnv) -> SingleExperience | VectorExperience:
+Experience = SingleExperience | VectorExperience
+
+
+def experience_of(env: AnyEnv) -> Experience:
     return SingleExperience(env) if isinstance(env, gym.Env) else VectorExperience(env)
