@@ -17,6 +17,11 @@ from fitgym.experiments.comparison import Contest, run_all
 from fitgym.experiments.entrants import BUILT_IN, Entrant
 from fitgym.experiments.tasks import Task
 
+# Fewer seeds where a run takes minutes: each step of three-peaks has 512 actions to look ahead with.
+FEWER_SEEDS = {("three-peaks", "no-planning"): 2, ("three-peaks", "dqmp"): 0, ("three-peaks", "aqp"): 0}
+FITTING_TASKS = [name for name, task in SUITE.items() if task.env.startswith(("KVFD", "CurveFit"))]
+FEWER_SEEDS |= {(name, "aqp-learned"): 0 for name in FITTING_TASKS}
+
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     contests = {}
@@ -24,6 +29,9 @@ if __name__ == "__main__":
         contests[name] = Contest(Task(entry.env, entry.settings), suite.PUBLISHED_TERMS, folder / name)
         for agent in sys.argv[2:] or BUILT_IN:
             contests[name].enter(Entrant(agent), {}, required=False)
+        contests[name].waiting = [
+            run for run in contests[name].waiting if run.seed < FEWER_SEEDS.get((name, run.agent.name), run.seed + 1)
+        ]
     run_all(list(contests.values()), None, None)
 
     tables = []

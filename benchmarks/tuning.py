@@ -1,5 +1,6 @@
-"""The search behind the settings of every learner on the suite's tasks. It writes fitgym/envs/tuned.json.
+"""The search behind the settings of every learner, and of the least-squares control, on the suite's tasks.
 
+It writes fitgym/envs/tuned.json.
 Each learner gets the same on each task: the task's budget of env steps, and TRIALS trials of Optuna's TPE, of which
 the first is the learner's starting point below. A trial trains once, on a seed that no report uses, and is scored on
 the validation episodes.
@@ -11,22 +12,25 @@ import json
 import multiprocessing
 import sys
 import time
+import warnings
 
 import optuna
 
+from fitgym.agents.q_learning.discretisers import natural_bins
+from fitgym.common.errors import LearningWarning
 from fitgym.common.storage import replacing
 from fitgym.envs import registration
 from fitgym.envs.measures import measure_of
 from fitgym.envs.reward_differences import rewards_states
 from fitgym.experiments.building import build, learn
-from fitgym.experiments.entrants import AGENTS, Entrant
+from fitgym.experiments.entrants import BUILT_IN, Entrant
 from fitgym.experiments.evaluation import assess
 from fitgym.experiments.tasks import Task
 
 TRIALS = 8
 FIRST_SEED = 900
 EPISODES = 400
-LEARNERS = ("ppo", "dqn", "a2c", "q-learning")
+LEARNERS = ("ppo", "dqn", "a2c", "q-learning", "levenberg-marquardt")
 # The discounts to choose from, by whether the task's reward scores the state. The first trial takes the first.
 DISCOUNTS = {True: [0.9, 0.3, 0.5, 0.7, 0.97], False: [0.99, 0.95, 0.98, 0.995]}
 # Torch's fused Adam is the same Adam, in less time.
@@ -37,6 +41,7 @@ FIXED = {
     "dqn": {"n_envs": 64, "normalize": True, "buffer_size": 200_000, "learning_starts": 5000, "batch_size": 128}
     | {"train_freq": 1, "gradient_steps": 2, "policy_kwargs": RELU_AND_ADAM},
     "q-learning": {},
+    "levenberg-marquardt": {},
 }
 # The first choice of each is the starting point.
 CHOICES = {
@@ -60,7 +65,8 @@ CHOICES = {
         "n_steps": [3, 1, 8],
         "exploration_fraction": [0.3, 0.1, 0.7],
     },
-    "q-learning": {"epsilon": [0.3, 0.05, 0.1, 0.6], "learning_rate": [None, 0.02, 0.1, 0.5]},
+    "q-learning": {"epsilon": [0.15, 0.05, 0.3, 0.6], "cells": [4000, 16_000, 1500]},
+    "levenberg-marquardt": {"tolerance": [1e-3, 1e-1, 1e-2, 1e-6], "screening": [0.2, 0.0, 0.05, 0.5]},
 }
 
 
@@ -72,6 +78,12 @@ def tune(job: tuple[str, str]) -> tuple[str, str, dict]:
     env = task.make()
     measure = measure_of(env)
     choices = CHOICES[learner] | {"gamma": DISCOUNTS[rewards_states(env)]}
+    if learner == "levenberg-marquardt" or (
+        learner == "q-learning" and measure.discount < 1
+    ):  # It takes the measure's.
+        del choices["gamma"]
+    if learner == "q-learning" and natural_bins(env):
+        del choices["cells"]
 
     def objective(trial: optuna.Trial) -> float:
         settings = FIXED[learner] | {key: trial.suggest_categorical(key, values) for key, values in choices.items()}
@@ -82,19 +94,22 @@ def tune(job: tuple[str, str]) -> tuple[str, str, dict]:
         print(f"{name} {learner} {value:.4g} in {time.perf_counter() - start:.0f} s: {trial.params}", flush=True)
         return value
 
+    warnings.simplefilter("ignore", LearningWarning)
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     sampler = optuna.samplers.TPESampler(n_startup_trials=5, seed=0)
     study = optuna.create_study(direction="minimize" if measure.is_error else "maximize", sampler=sampler)
     study.enqueue_trial({key: values[0] for key, values in choices.items()})
     study.optimize(objective, TRIALS)
-    return name, AGENTS[learner].class_name, FIXED[learner] | study.best_params
+    return name, BUILT_IN[learner].class_name, FIXED[learner] | study.best_params
 
 
 if __name__ == "__main__":
     names = [name for name in sys.argv[1:] if name not in LEARNERS] or registration.SUITE
     learners = [name for name in sys.argv[1:] if name in LEARNERS] or LEARNERS
+    fitting = [name for name in names if "Fit" in (env := registration.SUITE[name].env) or "Search" in env]
+    jobs = [(name, each) for name in names for each in learners if each != "levenberg-marquardt" or name in fitting]
     with multiprocessing.get_context("spawn").Pool() as pool:
-        for name, learner, best in pool.imap_unordered(tune, [(name, each) for name in names for each in learners]):
+        for name, learner, best in pool.imap_unordered(tune, jobs):
             tuned = json.loads(registration.TUNED_FILE.read_bytes())
             tuned.setdefault(name, {})[learner] = best
             with replacing(registration.TUNED_FILE) as scratch:

@@ -8,6 +8,7 @@ from stable_baselines3.common.monitor import Monitor
 
 from fitgym.agents import A2C, AQP, DQMP, DQN, PPO, Agent, QLearning, load
 
+pytestmark = pytest.mark.filterwarnings("ignore::fitgym.LearningWarning")  # These agents learn too briefly.
 QUICK = {
     AQP: {"samples": 300, "feature_count": 20, "attempts": 1},
     PPO: {"n_envs": 8, "n_steps": 64, "batch_size": 256, "n_epochs": 1},

@@ -1,3 +1,6 @@
+import copy
+from dataclasses import replace
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -10,12 +13,33 @@ from fitgym.solvers.bellman import evaluate, optimise
 WALLED = ["......#.....", "......#..G..", "......#.....", "..#########.", "............", "............"]
 
 
+def unplanned(agent):
+    """The same agent with its weights at zero, which acts on the immediate reward."""
+    twin, plan = copy.copy(agent), agent._plan
+    rounds = tuple(replace(each, weights=0 * each.weights) for each in plan.result.rounds)
+    values = None if plan.values is None else 0 * plan.values
+    twin._adopt(replace(plan, result=replace(plan.result, rounds=rounds), values=values))
+    return twin
+
+
 @pytest.mark.parametrize("settings", [{"size": 10}, {"size": 40}, {"size": (15, 60), "goal": (4, 20)}])
 def test_open_grids(settings):
     env = gym.make("GridWorld-v0", **settings)
     agent = AQP(env, gamma=0.9, seed=0).learn()
     value, reached = grid_score(env, agent, 0.9)
     assert (value > 0.995, reached, agent.result.status) == (True, 1, "solved")
+    # The reward alone shows the way here, so only the values tell that it has planned.
+    assert value_error(agent, None) < 0.1
+
+
+def value_error(agent, goal):
+    """The mean error of its values, over the mean optimal value."""
+    grid = agent.model
+    optimal = optimise(grid.mdp(goal), agent.gamma).values
+    return (
+        np.abs(agent.action_values(grid.observations_of(grid.states(goal))).max(axis=1) - optimal).mean()
+        / optimal.mean()
+    )
 
 
 @pytest.mark.parametrize("features", ["auto", "sigmoid", "laplacian"])
@@ -31,11 +55,13 @@ def test_one_value_function_serves_every_goal(settings):
     env = gym.make("GridWorld-v0", goal="random", **settings)
     agent = AQP(env, seed=0).learn()
     assert np.mean([grid_score(env, agent, agent.gamma, goal)[0] for goal in [(0, 0), (1, 9), (5, 4), (2, 11)]]) > 0.99
+    assert value_error(agent, (5, 4)) < 0.3
 
 
 def test_the_cat_catches_the_mouse_behind_a_wall():
     envs = gym.make_vec("GridWorld-v0", 100, layout=WALLED, goal="moving", max_episode_steps=60)
-    assert play(envs, AQP(envs, seed=0).learn())[0] > 100
+    agent = AQP(envs, seed=0).learn()
+    assert play(envs, agent)[0] > 100 > play(envs, unplanned(agent))[0]
 
 
 @pytest.mark.parametrize("name", ["FrozenLake8x8-v1", "Taxi-v4", "CliffWalking-v1"])
@@ -55,7 +81,12 @@ def test_continuous_states(name, gamma, mark):
 
 def test_it_fits_parameters():
     envs = gym.make_vec("KVFDFit-v0", 20)
-    info = play(envs, AQP(envs, seed=0).learn())[1]
+    agent = AQP(envs, seed=0).learn()
+    info = play(envs, agent)[1]
+    # Acting on the reward does as well, so the values must show the planning: they are near that reward for ever.
+    envs.reset(seed=0)
+    observations, rewards, *_ = envs.step(np.zeros(20, int))
+    assert agent.action_values(observations).max(axis=1) == pytest.approx(rewards / (1 - agent.gamma), rel=0.25)
     assert kvfd.PAPER_PRIOR.box_error(info["theta"], info["true_theta"]) < 0.25  # A random policy has 0.41.
 
 
@@ -63,6 +94,7 @@ def test_the_printed_method_nearly_solves_a_grid_and_drops_the_pole():
     env = gym.make("GridWorld-v0", size=50)
     agent = AQP(env, method="printed", seed=0).learn()
     assert grid_score(env, agent, 0.9)[0] > 0.9
+    assert agent.action_values([0, 0, 1, 1]).max() > 0.1  # The reward there is 0.015.
     assert [each.score for each in agent.result.rounds] == [None, None]
     assert play(gym.make_vec("CartPole-v1", 5), AQP(gym.make("CartPole-v1"), method="printed", seed=0).learn())[0] < 475
 
@@ -107,19 +139,11 @@ def test_discrete_spaces_may_start_anywhere(terminated, value):
     assert agent.action_values(6).max() == pytest.approx(value)
 
 
-def changed_cart_pole():
-    env = gym.make("CartPole-v1")
-    env.unwrapped.gravity = 3.7
-    return env
-
-
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
-        (lambda: AQP(gym.make("MountainCar-v0")), "needs a model"),
+        (lambda: AQP(gym.make("MountainCar-v0"), model="given"), "needs a model"),
         (lambda: AQP("GridWorld-v0"), "needs a model"),
-        (lambda: AQP(changed_cart_pole()), "gravity is not the standard one"),
-        (lambda: AQP(gym.wrappers.TransformReward(gym.make("GridWorld-v0"), abs)), "TransformReward changes"),
         (lambda: AQP(gym.make("CartPole-v1"), features="one-hot"), "lists its states"),
         (lambda: AQP(Loop(), gamma=1), "gamma"),
         (lambda: AQP(Loop(), round=1), "choose from .*'rounds'"),

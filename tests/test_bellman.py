@@ -150,10 +150,12 @@ def test_a_hopeless_lp_raises(backend, rows, status):
 
 def test_a_solvers_wrong_answer_is_never_returned(monkeypatch):
     samples, solve = samples_of(FiniteMDP.from_arrays(*random_arrays(1))), direct.solve
-    monkeypatch.setattr(direct, "solve", lambda program, *rest: solve(program, *rest) * (program.ridge is not None))
+    monkeypatch.setattr(
+        direct, "solve", lambda program, *rest: (solve(program, *rest)[0] * (program.ridge is not None), "")
+    )
     result = aqp.solve(samples, 0.9)
     assert (len(result.rounds), result.status) == (1, "stopped at round 1, which ended inaccurate")
-    monkeypatch.setattr(direct, "solve", lambda program, start, limits: 0 * start)
+    monkeypatch.setattr(direct, "solve", lambda program, start, limits: (0 * start, ""))
     with pytest.raises(SolveError, match="inaccurate"):
         aqp.solve(samples, 0.9)
 

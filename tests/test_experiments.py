@@ -76,7 +76,7 @@ def test_the_comparison_script_runs_what_applies_on_any_discrete_env(tmp_path):
     output = subprocess.run(
         [sys.executable, SCRIPTS / "compare_sb3.py", *arguments], check=True, capture_output=True, text=True
     )
-    assert pd.read_csv(tmp_path / "summary.csv").agent.tolist() == ["q-learning", "random"]
+    assert pd.read_csv(tmp_path / "summary.csv").agent.tolist() == ["aqp-learned", "q-learning", "random"]
     assert "Skipped aqp: planning needs a model" in output.stdout
 
 

@@ -1,12 +1,15 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
-from toy_envs import Loop, grid_score, play
+from small_envs import RiverSwim
+from toy_envs import Loop, grid_score, play, table_score
 
-from fitgym import kvfd
+from fitgym import LearningWarning, kvfd
 from fitgym.agents import AQP, Bins, QLearning, load
-from fitgym.agents.q_learning.kernels import explore
+from fitgym.agents.q_learning.kernels import EXPLOITING, explore
+from fitgym.envs.vector_forms import any_vector_form
 
 
 @pytest.mark.parametrize("mode", [None, *AutoresetMode])
@@ -20,7 +23,10 @@ def test_it_bootstraps_on_truncation_only_and_never_learns_from_a_reset(mode, fl
 
 
 def test_exploration_breaks_ties_evenly():
-    actions = explore(np.array([[1.0, 0, 1, 1]]), np.zeros(8000, int), 0.2, np.random.default_rng(0).random(8000))
+    table = np.array([[1.0, 0, 1, 1]])
+    actions = explore(
+        table, table, np.zeros(8000, int), np.full(8000, EXPLOITING), 0.2, np.random.default_rng(0).random(8000)
+    )
     assert np.bincount(actions) / 8000 == pytest.approx(np.array([1, 0, 1, 1]) * 0.8 / 3 + 0.05, abs=0.02)
 
 
@@ -41,9 +47,38 @@ def test_a_start_from_aqp_works_on_continuous_states():
     assert play(envs, QLearning(envs, start=AQP(envs, seed=0).learn()))[0] > 200
 
 
-def test_it_balances_a_pole():
-    agent = QLearning(gym.make_vec("CartPoleTrack-v0", 64, classic=True), seed=0).learn()
-    assert play(gym.make_vec("CartPole-v1", 20), agent)[0] > 200
+def test_it_balances_a_pole_with_bins_that_it_places_itself(tmp_path):
+    QLearning(gym.make("CartPole-v1"), seed=0).learn(300_000).save(tmp_path / "agent")
+    assert play(gym.make_vec("CartPole-v1", 20), load(tmp_path / "agent"))[0] > 300
+
+
+def test_it_gets_around_a_wall_and_stops_once_its_policy_stands():
+    env = gym.make(
+        "GridWorld-v0", layout=["......#.....", "......#..G..", "......#.....", "..#########.", "." * 12, "." * 12]
+    )
+    agent = QLearning(env, seed=0).learn()
+    assert grid_score(env, agent, 0.99)[0] > 0.99
+    assert agent.num_timesteps < 900_000
+
+
+@pytest.mark.parametrize(
+    "env", [RiverSwim(12), gym.make("FrozenLake-v1", desc=generate_random_map(16, seed=0), is_slippery=False)]
+)
+def test_it_finds_a_reward_that_random_actions_never_do(env):
+    assert table_score(env, QLearning(env, seed=0).learn(40_000)) > 0.95
+
+
+def test_it_warns_when_it_is_no_better_than_random():
+    with pytest.warns(LearningWarning, match="Q-learning learned nothing clearly better than random"):
+        QLearning(gym.make("MountainCar-v0"), seed=0).learn(3000)
+
+
+def test_a_vector_form_is_used_only_if_it_is_the_same_env():
+    heavy = gym.make("CartPole-v1")
+    heavy.unwrapped.gravity = 20.0
+    wrapped = gym.wrappers.TransformReward(gym.make("GridWorld-v0"), abs)
+    assert [any_vector_form(env, 4) is env for env in (heavy, wrapped)] == [True, True]
+    assert any_vector_form(gym.make("CartPole-v1"), 4).num_envs == 4
 
 
 def test_it_fits_parameters():

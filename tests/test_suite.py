@@ -188,6 +188,7 @@ def test_least_squares_gets_the_model_calls_of_an_episode(steps, calls_per_step,
     assert 0.95 <= sum(calls) / (100 * calls_per_step) <= 1.05
 
 
+@pytest.mark.filterwarnings("ignore::fitgym.LearningWarning")
 def test_pretraining_counts_for_every_agent_that_a_network_helps(tmp_path):
     options = {"env_settings": {"max_episode_steps": 3}, "timesteps": 64, "episodes": 1, "overwrite": True}
     costs = {

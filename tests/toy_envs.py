@@ -3,7 +3,7 @@
 import gymnasium as gym
 import numpy as np
 
-from fitgym.agents import model_of
+from fitgym.agents import FiniteMDP, model_of
 from fitgym.solvers.bellman import evaluate, optimise, reach
 
 
@@ -40,3 +40,9 @@ def play(envs, agent, gamma=1.0):
         total, discount = total + discount * rewards[going].mean() * going.mean(), discount * gamma
         going &= ~(terminated | truncated)
     return total, info
+
+
+def table_score(env, agent):
+    """On an env with a table P, the agent's exact value from state 0 over the optimum's."""
+    mdp = FiniteMDP.from_table(env.unwrapped.P)
+    return evaluate(mdp, agent.predict(np.arange(mdp.count))[0], 0.99)[0] / optimise(mdp, 0.99).values[0]

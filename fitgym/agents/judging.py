@@ -15,9 +15,9 @@ def standard_error(returns: Sequence[float]) -> float:
     return float(np.std(returns, ddof=1)) / math.sqrt(len(returns)) if len(returns) > 1 else 0.0
 
 
-def beats(returns: Sequence[float], others: Sequence[float]) -> bool:
-    """Whether the first mean is higher by more than the standard error of the difference."""
-    margin = math.hypot(standard_error(returns), standard_error(others))
+def beats(returns: Sequence[float], others: Sequence[float], errors: float = 1.0) -> bool:
+    """Whether the first mean is higher by more than that many standard errors of the difference."""
+    margin = errors * math.hypot(standard_error(returns), standard_error(others))
     return bool(np.mean(returns) > np.mean(others) + margin)
 
 

@@ -68,10 +68,10 @@ def _built_in(env: Any) -> Dynamics | None:
             return None
     if isinstance(env, AcrobotEnv):
         return Acrobot()
-    if isinstance(getattr(env, "P", None), dict) and isinstance(env.observation_space, gym.spaces.Discrete):
-        # Taxi's table leaves out a fickle passenger, whom a few random steps never meet.
-        if not getattr(env, "fickle_passenger", False):
-            return FiniteMDP.from_table(env.P, int(env.observation_space.start), int(env.action_space.start))
+    # Taxi's table leaves out a fickle passenger, whom a few random steps never meet.
+    has_table = isinstance(getattr(env, "P", None), dict) and not getattr(env, "fickle_passenger", False)
+    if has_table and isinstance(env.observation_space, gym.spaces.Discrete):
+        return FiniteMDP.from_table(env.P, int(env.observation_space.start), int(env.action_space.start))
     return None
 
 
@@ -89,6 +89,12 @@ class Acrobot(Simulator):
         return observation, reward, terminated
 
     def sample_states(self, count: int, rng: np.random.Generator) -> Floats:
-        first, second, *speeds = (_ACROBOT_SPREAD * rng.standard_normal((count, 4))).T
+        return self._observed(_ACROBOT_SPREAD * rng.standard_normal((count, 4)))
+
+    def sample_starts(self, count: int, rng: np.random.Generator) -> Floats:
+        return self._observed(rng.uniform(-0.1, 0.1, (count, 4)))
+
+    def _observed(self, angles_and_speeds: Floats) -> Floats:
+        first, second, *speeds = angles_and_speeds.T
         states = np.column_stack([np.cos(first), np.sin(first), np.cos(second), np.sin(second), *speeds])
         return states.clip(self.low, self.high)

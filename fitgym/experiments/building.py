@@ -55,7 +55,11 @@ def build(entrant: Entrant, task: Task, seed: int, settings: dict[str, Any]) -> 
         return Built(agents.SB3(env, seed, algorithm=kind, **settings), env, is_ours=True, budget=budget)
     if any(base.__module__.startswith("fitgym.") and base is not agents.Agent for base in _bases(kind)):
         check_names(entrant.name, settings, kind, [])
-        return Built(kind(env, seed=seed, **settings), env, is_ours=True, budget=budget)
+        if entrant.name == "aqp-learned":
+            settings = {"model": "learned"} | settings
+        agent = kind(env, seed=seed, **settings)
+        # A model is learned from fewer steps than a policy, and its own default is below every task's budget.
+        return Built(agent, env, is_ours=True, budget=None if getattr(agent, "learns_model", False) else budget)
     check_names(entrant.name, settings, kind, ["reward_differences"])
     own = dict(settings)
     if own.pop("reward_differences", rewards_states(env)):

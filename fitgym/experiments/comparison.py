@@ -12,6 +12,7 @@ from fitgym.common.arrays import check_count
 from fitgym.common.executors import executor_for
 from fitgym.common.progress import progress_bar
 from fitgym.common.storage import PathLike, prepare_folder
+from fitgym.envs.models import model_of
 from fitgym.experiments import comparison_report as report
 from fitgym.experiments.ceilings import ceiling
 from fitgym.experiments.entrants import AGENTS, CONTROLS, AgentSource, Entrant, ImportFailure, entrant_for, name_of
@@ -125,7 +126,9 @@ class Contest:
         missing = [run for run in runs if _name(run) not in self.records]
         if missing and entrant.is_built_in:
             try:
-                defaults = settings_of(missing[0].build())
+                built = missing[0].build()
+                if entrant.name == "aqp" and not required:
+                    model_of(built.env)  # Without one it would be aqp-learned again.
             except ValueError as error:
                 if required:
                     raise
@@ -133,7 +136,7 @@ class Contest:
                     self.skipped[entrant.name] = str(error)
                 return
             for name in earlier:
-                if self.records[name]["agent_settings"] != defaults:
+                if self.records[name]["agent_settings"] != settings_of(built):
                     raise ValueError(
                         f"{self._paths[name]} was run with another release's defaults; choose another --out"
                     )

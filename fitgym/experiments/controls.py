@@ -6,16 +6,16 @@ import gymnasium as gym
 import numpy as np
 
 from fitgym.agents.interface import AnyEnv, Callback, greedy, own_generator, spaces_of
-from fitgym.common.arrays import Floats, Ints
+from fitgym.common.arrays import Floats, Ints, check_within
 from fitgym.envs.control.grid import Grid
 from fitgym.envs.fitting.dynamics import FitDynamics
 from fitgym.envs.fitting.episodes import FitEpisodes
-from fitgym.envs.measures import RETURN, measure_of
+from fitgym.envs.measures import RETURN, declared, measure_of
 from fitgym.envs.models import model_of
+from fitgym.envs.registration import tuned_settings
 from fitgym.solvers.bellman.dynamics import States
+from fitgym.solvers.fitting.basis import squared_norm
 from fitgym.solvers.fitting.box_fits import fit_in_box
-
-_CONVERGED = 1e-6  # Of the sum of squares.
 
 
 class Random:
@@ -77,12 +77,26 @@ class WalkingDistance(StraightLine):
 class LevenbergMarquardt(Random):
     """Fits each episode's curve by least squares, with as many calls of the model as the episode makes.
 
-    It begins at the episode's start, and again at a random point whenever it has converged. Its moves are not the
-    env's actions, so it has an error but no return.
+    It begins at the best of some random points and the episode's start, and again whenever it has converged. Its moves
+    are not the env's actions, so it has an error but no return.
+
+    Args:
+        tolerance: A fit has converged once it could gain no more than this share of its sum of squares.
+        screening: The share of the remaining calls that goes to the random points before each fit.
     """
 
-    def __init__(self, env: AnyEnv, seed: int | None = None) -> None:
+    def __init__(
+        self, env: AnyEnv, seed: int | None = None, tolerance: float | None = None, screening: float | None = None
+    ) -> None:
         super().__init__(env, seed)
+        tuned = tuned_settings(declared(env, "spec", None), "LevenbergMarquardt")
+        self.is_tuned = bool(tuned)
+        self.settings = {
+            "tolerance": tuned.get("tolerance", 1e-3) if tolerance is None else tolerance,
+            "screening": tuned.get("screening", 0.2) if screening is None else screening,
+        }
+        for name, value in self.settings.items():
+            check_within(name, value, 0, 0.9)
         if not isinstance(model_of(env), FitDynamics):
             raise ValueError("this control needs a fitting env")
         if measure_of(env) == RETURN:
@@ -95,16 +109,29 @@ class LevenbergMarquardt(Random):
         calls_left = np.full(len(search), steps * problem.calls_per_step)
         best = problem.prior.to_unit(search.params)
         starts = best.copy()
+        start_misfits = squared_norm(search.codes - search.target)
         lowest = np.full(len(search), np.inf)
 
         def codes_at(unit: Floats) -> Floats:
             return problem.basis.codes(problem.prior.from_unit(unit))
 
         while (rows := np.flatnonzero(calls_left > k)).size:
-            found, calls = fit_in_box(codes_at, search.target[rows], starts[rows], calls_left[rows], _CONVERGED)
+            draws = (self.settings["screening"] * (calls_left[rows] - k - 1)).astype(np.int64)
+            for draw in range(draws.max()):
+                paying = rows[draws > draw]
+                points = self._rng.random((len(paying), k))
+                misfits = squared_norm(codes_at(points) - search.target[paying])
+                closer = misfits < start_misfits[paying]
+                starts[paying[closer]] = points[closer]
+                start_misfits[paying[closer]] = misfits[closer]
+                calls_left[paying] -= 1
+            found, calls = fit_in_box(
+                codes_at, search.target[rows], starts[rows], calls_left[rows], self.settings["tolerance"]
+            )
             better = found.residual_ss < lowest[rows]
             best[rows[better]] = found.params[better]
             lowest[rows[better]] = found.residual_ss[better]
             calls_left[rows] -= calls
             starts = self._rng.random(starts.shape)
+            start_misfits[:] = np.inf
         return problem.prior.from_unit(best)

@@ -23,6 +23,7 @@ class BuiltIn(NamedTuple):
 AGENTS = {
     "dqmp": BuiltIn("DQMP", "learning and acting"),
     "aqp": BuiltIn("AQP", "learning and acting"),
+    "aqp-learned": BuiltIn("AQP", "its own, learned"),
     "q-learning": BuiltIn("QLearning", "no"),
     "ppo": BuiltIn("PPO", "no"),
     "dqn": BuiltIn("DQN", "no"),

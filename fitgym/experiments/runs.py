@@ -131,6 +131,8 @@ def _pretraining(run: Run, built: Built) -> Record:
 
 
 def _uses_model(run: Run, agent: Any) -> str:
+    if getattr(agent, "learns_model", False):
+        return BUILT_IN["aqp-learned"].uses_model
     if run.agent.is_built_in:
         return BUILT_IN[run.agent.name].uses_model
     return str(getattr(agent, "uses_model", "not stated"))

@@ -60,7 +60,7 @@ def write(folder: Path, scores: pd.DataFrame, notes: list[str]) -> str:
     """Returns the text of summary.md."""
     lines = [
         "Scores on the suite: 0 is a random policy's, and 1 the task's ceiling or, with *, the best published score.",
-        "Each is the interquartile mean over seeds, ± half its 95% interval. A blank agent does not apply to the task.",
+        "Each is the interquartile mean over seeds, ± half its 95% interval. A blank was not run.",
         "",
         *table(scores),
         "",

@@ -216,7 +216,8 @@ class AQP:
         rows, shape = observation_rows(observation, self._shape)
         states = self.model.states_of(rows - self._first_state)
         if self._q_table is not None:
-            return self._q_table[states[:, 0]].reshape(*shape, self.model.actions)
+            listed: Floats = self._q_table[states[:, 0]]
+            return listed.reshape(*shape, self.model.actions)
         q = np.empty((len(states), self.model.actions))
         for start in range(0, len(states), _CHUNK):
             outcomes = self.model.outcomes(np.ascontiguousarray(states[start : start + _CHUNK]))
@@ -251,7 +252,7 @@ class AQP:
         elif chosen.features and isinstance(chosen.features.source, Sigmoids):
             weights |= {f"sigmoid {name}": array for name, array in asdict(chosen.features.source).items()}
         interface = [self._shape, self._first_state, self._first_action]
-        data = {"model": model, "result": result, "recipe": asdict(self.recipe), "method": self.method}
+        data: dict[str, Any] = {"model": model, "result": result, "recipe": asdict(self.recipe), "method": self.method}
         data |= {"interface": interface, "simulator_calls": chosen.simulator_calls, "num_timesteps": self.num_timesteps}
         write_agent(path, "AQP", data, arrays | weights)
 

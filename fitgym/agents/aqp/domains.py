@@ -126,8 +126,8 @@ def domain_of(model: Dynamics) -> Domain:
         recipe = Recipe(0.9, feature_count=20, scale=0.3, samples=samples, solver={"slack": 3.0, "rounds": 0})
         return Domain(model, recipe, model.sample_states, partial(_standing_rewards, model))
     if isinstance(model, Acrobot):
-        recipe = Recipe(0.98, feature_count=300, scale=0.4, samples=8192, solver={"slack": 15.0, "rounds": 0})
-        return Domain(model, recipe, model.sample_states)
+        recipe = replace(LEARNED_RECIPE, attempts=3)
+        return Domain(model, recipe, model.sample_states, starts=model.sample_starts, discount=1, horizon=200)
     recipe = Recipe(0.99, feature_count=150, scale=0.5, attempts=6, solver={"slack": 10.0, "rounds": 0})
     return Domain(model, recipe, model.sample_states, starts=model.sample_states)
 
@@ -196,5 +196,5 @@ def _cart(cart: Cart) -> Domain:
     if cart.classic:
         recipe = Recipe(0.95, samples=1024, solver={"slack": 3.0, "rounds": 1})
         return Domain(cart, recipe, cart.sample_states, mirrored=True)
-    recipe = Recipe(0.99, feature_count=200, scale=0.87, attempts=20, solver={"slack": 100.0, "rounds": 0})
+    recipe = Recipe(0.99, feature_count=200, scale=0.5, attempts=6, solver={"slack": 100.0, "rounds": 0})
     return Domain(cart, recipe, cart.sample_states, starts=cart.sample_starts)

@@ -6,7 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from fitgym.common.arrays import as_floats
 from fitgym.envs.experience import Observations, Transitions
@@ -34,7 +34,7 @@ class LoggedEnv(gym.Env[Any, Any]):
         raise RuntimeError("an agent from a log has no env; use AQP(env, model='learned').learn_from(log) to learn on")
 
 
-def read_log(source: Mapping[str, ArrayLike] | Any, actions: gym.spaces.Discrete[np.int64] | None) -> Log:
+def read_log(source: Any, actions: gym.spaces.Discrete[np.int64] | None) -> Log:
     """`actions` is the env's space if that is known, and otherwise the dataset's, or what the log shows."""
     if isinstance(source, Log):
         return source
@@ -60,10 +60,10 @@ def read_log(source: Mapping[str, ArrayLike] | Any, actions: gym.spaces.Discrete
         raise ValueError(
             f"AQP needs vector or discrete observations, not images or shapes {before.shape[1:]} and {after.shape[1:]}"
         )
-    taken = columns["actions"]
-    if taken.size != len(taken) or (taken % 1).any():
+    logged = columns["actions"]
+    if logged.size != len(logged) or (logged % 1).any():
         raise ValueError("AQP needs discrete actions, but the log's are continuous")
-    taken = taken.ravel().astype(np.int64)
+    taken = logged.ravel().astype(np.int64)
     if actions is None:
         first = int(taken.min())
         actions = gym.spaces.Discrete(int(taken.max()) - first + 1, start=first)

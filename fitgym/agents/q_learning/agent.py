@@ -1,7 +1,7 @@
 """The tabular Q-learning agent."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -48,13 +48,19 @@ _FIRST_ROUND = 1000
 _ROUND_GROWTH = 0.3  # Of the steps so far, up to the next share of the budget.
 _LONGEST_ROUND = 1 / 24
 _MOST_KEPT = 3_000_000  # Transitions, after which the bins stay where they are.
-_SEEKING = (0.8, 0.2)  # The share of episodes that seek novelty, before any policy has beaten random and after.
-_JUDGING = (1 / 3, 1 / 12)
-_NOVELTY_GAMMA = 0.97
+_MUCH_SEEKING = 0.8  # The share of episodes that seek novelty, until coarse cells have a policy that beats random.
+_LITTLE_SEEKING = 0.2
+_JUDGING = 1 / 3  # The share of a round in which judging episodes begin.
+_ROUNDS_PER_JUDGING = 4  # For fixed cells, whose last table is nearly always their best.
+_NOVELTY_GAMMA = 0.97  # Low enough to head for new states before a time limit.
+_LEADERS = 3
+_CLEARLY = 3.0  # Standard errors.
+_FINALS = 0.75  # The share of the budget after which the leaders are judged again.
 _STANDING_ROUNDS = 3
 _START_VISITS = 20  # What AQP's values, or a loaded table's, count for against new experience.
-_SURVEYED = 100_000
-_ROUGH, _FINE = 3e-4, 1e-7  # The precision of a round's values and of the last ones, over the largest reward.
+_SURVEYED = 100_000  # Transitions that carry the values over to moved bins.
+_ROUGH = 3e-4  # The precision of a round's values, over the largest reward.
+_FINE = 1e-7
 
 
 @dataclass(frozen=True)
@@ -156,9 +162,7 @@ class QLearning:
             )
         if fixed is None:
             self._check_few_axes(space)
-        self._begin(env, seed, fixed or Edges([np.empty(0)] * size), int(actions.n))
-        if fixed is None:
-            self._kept = []
+        self._begin(env, seed, fixed or Edges([np.empty(0)] * size), int(actions.n), bins_move=fixed is None)
         if start is not None:
             self._start_from(start)
 
@@ -170,7 +174,7 @@ class QLearning:
                 f"for {kind}, pass a discretiser"
             )
 
-    def _begin(self, env: AnyEnv | None, seed: int | None, cells: Cells, actions: int) -> None:
+    def _begin(self, env: AnyEnv | None, seed: int | None, cells: Cells, actions: int, bins_move: bool) -> None:
         _check_size(cells.size, actions)
         self.env = env
         self.num_timesteps = 0
@@ -178,13 +182,14 @@ class QLearning:
         self._env_seed = None if seed is None else int(self._rng.integers(2**31))
         self._cells = cells
         self._replay = Replay.empty(cells.size, actions)
-        self._kept: list[Transitions] | None = None
+        self._kept: list[Transitions] | None = [] if bins_move else None
         """Every transition, for as long as the bins move."""
         self._earlier_visits = np.zeros((0, actions), np.int64)
         """What the visits differ by from the replay's weights."""
         shape = (cells.size, actions)
         self._chosen = self._latest = _Candidate(cells, np.zeros(shape), np.zeros(shape, np.int64))
         self._leaders: list[_Candidate] = []
+        self._newest_returns: list[float] = []
         self._random_returns: list[float] = []
 
     @property
@@ -245,6 +250,8 @@ class QLearning:
                     self._latest.table.copy(), self._replay.novelty(rates.novelty_gamma), self._latest.visits.copy()
                 )
                 plan = self._plan(judged, done, budget, experience.count)
+                if self._kept is None and len(recent) % _ROUNDS_PER_JUDGING:
+                    plan = replace(plan, judging=0)
                 transitions, returns = play_round(
                     experience, self._env_seed, self._rows, lambda: self._tables, rates, plan, self._rng
                 )
@@ -254,14 +261,16 @@ class QLearning:
                 done += len(transitions)
                 self.num_timesteps += len(transitions)
                 previous = self._latest
-                self._absorb(transitions, self._tables.values, _FINE if done >= budget else _ROUGH)
+                self._absorb(
+                    transitions, self._tables.values, _FINE if done >= budget and self._cells.are_exact else _ROUGH
+                )
                 self._choose(judged)
                 standing = standing + 1 if self._stands(previous, transitions, recent) else 0
                 report(done)
                 if total_timesteps is None and standing >= _STANDING_ROUNDS and done >= _FEWEST_STEPS:
                     break
-        if self._cells.are_exact:  # Its last table is unjudged, so those just before stand in for it.
-            returns = [value for each in recent[-_STANDING_ROUNDS:] for value in each]
+        if self._chosen is self._latest:  # It is unjudged, so the tables before it stand in.
+            returns = [value for each in recent[len(recent) // 2 :] for value in each]
         else:
             returns = self._chosen.returns
         warn_unless_better(self.name, returns, self._random_returns)
@@ -282,7 +291,7 @@ class QLearning:
         """Random actions first, and then the latest table. Toward the end, the leaders get every other round."""
         if self.num_timesteps == 0 or (rounds == 0 and not self._random_returns):
             return None
-        if self._leaders and not self._cells.are_exact and progress > 0.75 and rounds % 2:
+        if self._leaders and self._kept is not None and progress > _FINALS and rounds % 2:
             return min(self._leaders, key=lambda leader: len(leader.returns))
         return self._latest
 
@@ -298,8 +307,8 @@ class QLearning:
             judged=at_random if judged is None else judged.act,
             horizon=int(np.clip(budget / (8 * envs), 1, LONGEST_EPISODE)),
             discount=measure_of(self.env).discount,
-            seeking=_SEEKING[self._beats_random() and not self._cells.are_exact],
-            judging=_JUDGING[self._cells.are_exact],
+            seeking=_MUCH_SEEKING if self._cells.are_exact or not self._beats_random() else _LITTLE_SEEKING,
+            judging=_JUDGING,
             epsilon=float(self.settings.epsilon),
             first_action=self.settings.first_action,
             reward_differences=self.settings.learns_from_gains,
@@ -338,11 +347,17 @@ class QLearning:
         self._latest = _Candidate(self._cells, table, visits)
 
     def _choose(self, judged: _Candidate | None) -> None:
-        """Where each cell is one state, more experience is always better. Otherwise real episodes decide."""
+        """Where each cell is one state, more experience is always better. Otherwise real episodes have a say."""
         if judged is not None and judged.returns and judged not in self._leaders:
             self._leaders.insert(0, judged)  # The later of two equals wins.
-        self._leaders = sorted(self._leaders, key=lambda leader: -leader.merit)[:3]
-        self._chosen = self._latest if self._cells.are_exact or not self._leaders else self._leaders[0]
+            self._newest_returns = judged.returns
+        self._leaders = sorted(self._leaders, key=lambda leader: -leader.merit)[:_LEADERS]
+        self._chosen = self._latest
+        if self._leaders and not self._cells.are_exact:
+            # Bins that move give a new policy each round. Fixed ones only refine theirs, so a lucky one must not stay.
+            leader = self._leaders[0]
+            if leader.cells is not self._cells or beats(leader.returns, self._newest_returns, _CLEARLY):
+                self._chosen = leader
 
     def _stands(self, previous: _Candidate, transitions: Transitions, recent: list[list[float]]) -> bool:
         """Whether the last round changed nothing: it found no new state, and the actions or the returns stayed."""
@@ -400,7 +415,7 @@ class QLearning:
         table, visits = (arrays[name][: cells.size].copy() for name in ("table", "visits"))
         if env is not None:
             check_same_spaces(path, env, shape, table.shape[1], agent.settings.first_action)
-        agent._begin(env, None, cells, table.shape[1])
+        agent._begin(env, None, cells, table.shape[1], bins_move=False)
         agent._believe(cells, table, visits)
         agent.num_timesteps = data["num_timesteps"]
         return agent

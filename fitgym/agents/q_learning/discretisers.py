@@ -86,7 +86,7 @@ class Edges:
         is_discrete = [len(each) <= min(_MOST_VALUES, max(len(rows) / _REPEATS, 2)) for each in values]
         if all(is_discrete) and math.prod(map(len, values)) <= _MOST_EXACT_CELLS:
             return cls([(each[1:] + each[:-1]) / 2 for each in values], are_exact=True)
-        edges = {}
+        edges: dict[int, Floats] = {}
         cells_left = float(cells)
         for axis in sorted(range(len(axes)), key=lambda axis: len(values[axis])):
             bins = int(np.clip(round(cells_left ** (1 / (len(axes) - len(edges)))), 2, _MOST_BINS))

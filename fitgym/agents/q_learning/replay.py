@@ -1,6 +1,7 @@
 """Every transition so far, summed by cell, and the tables that replaying them all leads to."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -22,8 +23,8 @@ class Replay:
     """How many transitions each pair has."""
     rewards: Floats
     """Their sum."""
-    successors: sparse.csr_array
-    """How many led to each cell without terminating."""
+    successors: Any
+    """How many led to each cell without terminating, as compressed sparse rows."""
     lowest_reward: float = 0.0
 
     @classmethod

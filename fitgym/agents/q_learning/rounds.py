@@ -26,7 +26,7 @@ class Plan:
     discount: float
     """Of the judged returns."""
     judging: float
-    """The share of the round in which judging episodes begin."""
+    """The share of the round in which judging episodes begin. At 0 there are none."""
     seeking: float
     """The share of the other episodes that seek novelty."""
     epsilon: float
@@ -48,7 +48,7 @@ def play_round(
     `tables` is asked at each step, since `rows_of` may have made them grow.
     """
     count = experience.count
-    judges = -(-count // 2)
+    judges = -(-count // 2) if plan.judging else 0
     observations = experience.start(seed)
     rows = rows_of(observations)
     roles = np.where(rng.random(count) < plan.seeking, SEEKING, EXPLOITING)

@@ -94,6 +94,12 @@ def _normal_pair(stream: int) -> tuple[float, float]:
 
 
 @borrowing_kernel
+def _unsigned(index: int) -> Any:
+    """Numba checks a signed index for counting from the end, which takes a tenth of a step's time."""
+    return np.uint32(index)
+
+
+@borrowing_kernel
 def _grid_rules(r: Floats) -> GridRules:
     return GridRules(r[0], r[1], r[2], r[3], r[4], r[5], r[6], r[7], r[8], r[9], r[10])
 
@@ -163,8 +169,8 @@ def _grid_step(
     draw = _uniform(stream)
     if draw >= rules.success:
         action = (action + 1 + int(3 * (draw - rules.success) / (1 - rules.success))) % DIRECTIONS
-    goal = np.uint32(states[row, 1])  # An unsigned index needs no check for counting from the end.
-    cell, reward = _grid_move(cells, rules, np.uint32(states[row, 0]), goal, np.uint32(action))
+    goal = _unsigned(states[row, 1])
+    cell, reward = _grid_move(cells, rules, _unsigned(states[row, 0]), goal, _unsigned(action))
     states[row, 0] = cell
     if rules.goal_moves and cell != goal:
         states[row, 1] = _goal_move(cells, cell, goal, int(DIRECTIONS * _uniform(stream)))
