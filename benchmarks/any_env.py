@@ -71,9 +71,10 @@ def unseen() -> None:
 
 
 def given() -> None:
-    header("AQP with its built-in model", "Each seed's score", "Env steps", "Seconds")
-    acrobot = partial(gym.make, "Acrobot-v1")
-    trained("Acrobot-v1, 20 episodes", AQP, acrobot, None, mean_return(acrobot, 20), range(2027, 2037))
+    header("AQP with its built-in model", "Each seed's return on 20 episodes", "Env steps", "Seconds")
+    for name in ("CartPole-v1", "Acrobot-v1"):
+        make = partial(gym.make, name)
+        trained(name, AQP, make, None, mean_return(make, 20), range(2027, 2037))
 
 
 def table() -> None:

@@ -1,4 +1,4 @@
-"""How well AQP and Q-learning do with default settings, beside trivial policies.
+"""How well AQP does on grids and tables with its default settings, beside trivial policies.
 
 Usage: python benchmarks/control_quality.py [FIRST_SEED]
 """
@@ -8,11 +8,10 @@ import sys
 import gymnasium as gym
 import numpy as np
 from layouts import layout
-from policies import acting, grid_score, no_planning, play, random_policy
+from policies import acting, grid_score, no_planning, play
 from report import header, row
 
-from fitgym import kvfd
-from fitgym.agents import AQP, QLearning, model_of
+from fitgym.agents import AQP, model_of
 from fitgym.solvers.bellman import evaluate, optimise
 
 FIRST = int(sys.argv[1]) if len(sys.argv) > 1 else 2027
@@ -68,58 +67,5 @@ def toy_text() -> None:
         row(name, f"{max((best - ours).max(), 0):.0e}", f"{best.mean():.3g}", f"{control.mean():.3g}")
 
 
-def linear_controller(observations: np.ndarray) -> np.ndarray:
-    return ((observations - [2.0, 0, 0, 0]) @ [0.2, 0.35, 4.0, 0.8] > 0).astype(int)
-
-
-def continuous() -> None:
-    header("Return", "AQP: mean, lowest", "Seeds at the mark", "As printed", "Q-learning", "Random")
-    for name, seeds, mark, gamma in [
-        ("CartPole-v1", 20, 475, 1),
-        ("Acrobot-v1", 10, -100, 1),
-        ("CartPoleTrack-v0", 10, 22, 0.99),
-    ]:
-        env = gym.make(name)
-        returns = np.array([play(name, planned(env, seed), 100, gamma)[0] for seed in SEEDS[:seeds]])
-        learner = QLearning(gym.make_vec(name, 64), seed=FIRST).learn(1_000_000 if name == "Acrobot-v1" else None)
-        others = [planned(env, FIRST, method="printed"), acting(learner), random_policy(env)]
-        passed = f"{np.sum(returns >= mark)} of {seeds} at {mark}"
-        row(
-            name,
-            f"{returns.mean():.1f}, {returns.min():.1f}",
-            passed,
-            *(f"{play(name, p, 100, gamma)[0]:.1f}" for p in others),
-        )
-    print(f"\nA linear controller on CartPoleTrack-v0: {play('CartPoleTrack-v0', linear_controller, 100, 0.99)[0]:.1f}")
-
-
-def steps_to_near_optimal(env: gym.Env, agent: QLearning) -> int:
-    """Until the value is at least 0.98 and stays there for 50,000 steps."""
-    since = 0
-    while agent.num_timesteps < since + 50_000:
-        if grid_score(env, acting(agent), 0.9)[0] < 0.98:
-            since = agent.num_timesteps + 2000
-        agent.learn(2000)
-    return since
-
-
-def q_learning() -> None:
-    header("Q-learning, 5 seeds", "Lowest value after `learn()`", "Mean steps to 0.98", "The same, started from AQP")
-    for size in (10, 20):
-        env, seeds = gym.make(GRID, size=size), SEEDS[:5]
-        values = [grid_score(env, acting(QLearning(env, seed=seed).learn()), 0.9)[0] for seed in seeds]
-        cold = [steps_to_near_optimal(env, QLearning(env, seed=seed)) for seed in seeds]
-        warm = [steps_to_near_optimal(env, QLearning(env, seed=s, start=AQP(env, seed=s).learn())) for s in seeds]
-        row(f"size {size}", f"{min(values):.3f}", f"{np.mean(cold):,.0f}", f"{np.mean(warm):,.0f}")
-
-
-def fitting() -> None:
-    header("Box error on KVFDFit-v0", "AQP", "Q-learning", "No planning", "Random")
-    env = gym.make("KVFDFit-v0")
-    policies = [planned(env, FIRST), acting(QLearning(env, seed=FIRST).learn()), no_planning(env), random_policy(env)]
-    infos = [play("KVFDFit-v0", policy, 500)[1] for policy in policies]
-    row("500 episodes", *(f"{kvfd.PAPER_PRIOR.box_error(info['theta'], info['true_theta']):.3f}" for info in infos))
-
-
-for section in (open_grids, walled_grids, changing_goals, toy_text, continuous, q_learning, fitting):
+for section in (open_grids, walled_grids, changing_goals, toy_text):
     section()

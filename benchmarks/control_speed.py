@@ -1,10 +1,11 @@
 """The speed of AQP and Q-learning beside their peers. Needs the extra `benchmarks`.
 
-Usage: python benchmarks/control_speed.py
+Usage: python benchmarks/control_speed.py [grid] [cart_pole] [q_learning]
 """
 
 import resource
 import statistics
+import sys
 import time
 from unittest import mock
 
@@ -22,14 +23,14 @@ from fitgym.solvers.bellman.programs import Limits, Program
 SEEDS = range(2027, 2032)
 
 
-def solve_on_all_rows(program: Program, start: np.ndarray, limits: Limits) -> np.ndarray:
+def solve_on_all_rows(program: Program, start: np.ndarray, limits: Limits) -> tuple[np.ndarray, str]:
     """The same programs to the same tolerance, without row generation."""
     if program.ridge is None:
-        return optimize.linprog(program.cost, -program.rows, -program.bounds, bounds=(None, None)).x
+        return optimize.linprog(program.cost, -program.rows, -program.bounds, bounds=(None, None)).x, "SciPy"
     solver, upper = osqp.OSQP(), np.full(len(program.bounds), np.inf)
     matrices = sparse.csc_matrix(np.diag(program.ridge)), program.cost, sparse.csc_matrix(program.rows)
     solver.setup(*matrices, program.bounds, upper, eps_abs=limits.tolerance, eps_rel=0, max_iter=10**6, verbose=False)
-    return solver.solve(raise_error=True).x
+    return solver.solve(raise_error=True).x, "OSQP"
 
 
 def grid() -> None:
@@ -39,7 +40,7 @@ def grid() -> None:
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     with mock.patch.object(direct, "solve", solve_on_all_rows):
         slow = statistics.median(
-            seconds(lambda seed=seed: AQP(env, seed=seed, time_limit=1e4).learn(), 1) for seed in SEEDS
+            seconds(lambda seed=seed: AQP(env, seed=seed, time_limit=1e4).learn(), 1) for seed in SEEDS[:3]
         )
     from quantecon.markov import DiscreteDP
 
@@ -114,8 +115,8 @@ def q_learning() -> None:
     plain = 100_000 / seconds(lambda: plain_q_learning(env, 100_000))
     header("Q-learning on a grid of size 20", "Updates a second", "Ratio", "Value")
     row("A plain Python loop", f"{plain:,.0f}", 1, "")
-    for count, steps in [(1, 200_000), (64, 1_000_000), (1024, 5_000_000)]:
-        agent = QLearning(env if count == 1 else gym.make_vec("fitgym:GridWorld-v0", count, size=20), seed=0)
+    for count, steps in [(32, 1_000_000), (1024, 5_000_000)]:
+        agent = QLearning(gym.make_vec("fitgym:GridWorld-v0", count, size=20), seed=0)
         rate = steps / seconds(lambda agent=agent, steps=steps: agent.learn(steps))
         row(
             f"`QLearning`, {count:,} envs",
@@ -125,5 +126,5 @@ def q_learning() -> None:
         )
 
 
-for section in (grid, cart_pole, q_learning):
-    section()
+for section in sys.argv[1:] or ["grid", "cart_pole", "q_learning"]:
+    globals()[section]()

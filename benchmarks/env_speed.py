@@ -1,4 +1,4 @@
-"""The speed of GridWorld-v0 and CartPoleTrack-v0 beside Gymnasium's own envs.
+"""The speed of the control envs beside Gymnasium's own, and of KVFDSearch-v0 beside KVFDFit-v0.
 
 Usage: python benchmarks/env_speed.py
 """
@@ -9,6 +9,8 @@ from report import header, row, steps_per_second
 OURS = [
     ("GridWorld-v0", {}),
     ("GridWorld-v0", {"size": 1000, "goal": "moving"}),
+    ("GridWorld-v0", {"observation_noise": 0.03}),
+    ("GridMaze-v0", {}),
     ("CartPoleTrack-v0", {}),
     ("CartPoleTrack-v0", {"classic": True}),
     ("CartPoleTrack-v0", {"observation_noise": 0.03}),
@@ -30,3 +32,9 @@ for name, settings in OURS:
         f"{vector:,.0f}",
         f"{vector / vector_peer:.1f}",
     )
+
+header("Steps a second", "Single", "1,024 envs", "Over KVFDFit-v0's")
+rates = {name: steps_per_second(gym.make_vec(f"fitgym:{name}", 1024), 301) for name in ("KVFDFit-v0", "KVFDSearch-v0")}
+for name, vector in rates.items():
+    single = steps_per_second(gym.make(f"fitgym:{name}"), 3000)
+    row(name, f"{single:,.0f}", f"{vector:,.0f}", f"{vector / rates['KVFDFit-v0']:.2f}")

@@ -30,13 +30,20 @@ def first_difference(model: Dynamics, env: AnyEnv, spaces: tuple[Any, Any]) -> t
     with suppress(CopyError):
         env = copies_of(env, 1, muted=True)[0]
         for each in getattr(env.unwrapped, "envs", [env]):
-            # A model is of the true states, and a wrapper changes those as it changes the noisy ones.
-            getattr(getattr(each.unwrapped, "episodes", None), "remove_noise", lambda: None)()
+            _make_quiet(each.unwrapped)
     steps = _random_steps(env, int(actions.start), model.actions)
     try:
         return _compare(model, steps, getattr(observations, "start", 0)), len(steps)
     except (ValueError, IndexError, TypeError) as error:
         return f"its observations are not the model's states ({error})", len(steps)
+
+
+def _make_quiet(env: Any) -> None:
+    """A copy should open no window. And a model is of the true states, so fitgym's envs leave out their noise."""
+    if env.render_mode == "human":
+        env.render_mode = None
+    if hasattr(getattr(env, "episodes", None), "remove_noise"):
+        env.episodes.remove_noise()
 
 
 def _random_steps(env: AnyEnv, first_action: int, actions: int) -> Transitions:

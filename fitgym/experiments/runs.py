@@ -61,6 +61,7 @@ def execute(run: Run, curve_points: int, callback: Callback | None = None) -> tu
         built = run.build()
         agent = built.agent
         _pretraining(run, built)  # Networks that are trained on first use are no part of this run's seconds.
+        agent_settings = settings_of(built)
         curve: list[Record] = []
         start = time.perf_counter()
 
@@ -90,7 +91,7 @@ def execute(run: Run, curve_points: int, callback: Callback | None = None) -> tu
         "result": curve[-1] | calls | _pretraining(run, built),
         "uses_model": _uses_model(run, agent),
         "tuned": bool(getattr(agent, "is_tuned", False)),
-        "agent_settings": settings_of(built),
+        "agent_settings": agent_settings,
         "versions": {"python": platform.python_version()} | {package: version(package) for package in _PACKAGES},
         "curve": curve,
         "by_episode": {name: values.tolist() for name, values in scores.by_episode.items()},

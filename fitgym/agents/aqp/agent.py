@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fitgym.agents.aqp import packing
 from fitgym.agents.aqp.counting import CountedModel
-from fitgym.agents.aqp.domains import LEARNED_RECIPE, Domain, Recipe, as_printed, domain_of
+from fitgym.agents.aqp.domains import LEARNED_RECIPE, TABLE_RECIPE, Domain, Recipe, as_printed, domain_of
 from fitgym.agents.aqp.gathering import DEFAULT_STEPS, Gathering
 from fitgym.agents.aqp.logs import LoggedEnv, read_log
 from fitgym.agents.aqp.planning import Features, OwnFeatures, Plan, check_size, plan
@@ -94,7 +94,8 @@ class AQP:
             raise ValueError(f"planning needs a model of {env}, but {found.reason or 'it is to be learned'}")
         self._gathering = Gathering(env, self._rng, seeded=seed is not None)
         self._shape, self._first_state, self._first_action = self._gathering.shape, 0, self._gathering.first_action
-        self.recipe = self._amended(LEARNED_RECIPE, listed=self._gathering.is_discrete)
+        is_discrete = self._gathering.is_discrete
+        self.recipe = self._amended(TABLE_RECIPE if is_discrete else LEARNED_RECIPE, listed=is_discrete)
 
     @classmethod
     def from_log(

@@ -53,6 +53,7 @@ class Recipe:
         check_count("attempts", self.attempts)
 
 
+TABLE_RECIPE = Recipe(0.99, "one-hot", feature_count=100)
 LEARNED_RECIPE = Recipe(
     0.99, feature_count=200, scale=0.6, samples=3000, attempts=2, solver={"slack": 30.0, "rounds": 0}
 )
@@ -114,7 +115,7 @@ class Domain:
 def domain_of(model: Dynamics) -> Domain:
     if isinstance(model, FiniteMDP | CountedModel):
         table = Table(model.mdp if isinstance(model, CountedModel) else model)
-        return Domain(model, Recipe(0.99, "one-hot", feature_count=100), model.sample_states, table=table)
+        return Domain(model, TABLE_RECIPE, model.sample_states, table=table)
     if isinstance(model, RegressionModel):
         return regression_domain(model)
     if isinstance(model, Grid):

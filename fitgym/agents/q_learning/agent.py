@@ -53,6 +53,7 @@ _LITTLE_SEEKING = 0.2
 _JUDGING = 1 / 3  # The share of a round in which judging episodes begin.
 _ROUNDS_PER_JUDGING = 4  # For fixed cells, whose last table is nearly always their best.
 _NOVELTY_GAMMA = 0.97  # Low enough to head for new states before a time limit.
+_SHORTEST_HORIZON = 200
 _LEADERS = 3
 _CLEARLY = 3.0  # Standard errors.
 _FINALS = 0.75  # The share of the budget after which the leaders are judged again.
@@ -189,6 +190,7 @@ class QLearning:
         shape = (cells.size, actions)
         self._chosen = self._latest = _Candidate(cells, np.zeros(shape), np.zeros(shape, np.int64))
         self._leaders: list[_Candidate] = []
+        self._horizon = 0
         self._newest_returns: list[float] = []
         self._random_returns: list[float] = []
 
@@ -241,6 +243,9 @@ class QLearning:
         check_count("total_timesteps", budget, 0)
         experience = experience_of(any_vector_form(self.env, _ENVS))
         rates = kernels.Rates(float(self.settings.gamma), _NOVELTY_GAMMA, float(self.settings.learning_rate or 0))
+        # Many envs share the budget, so their judged episodes must be short. All are alike, so that they compare.
+        longest = int(np.clip(budget / (8 * experience.count), _SHORTEST_HORIZON, LONGEST_EPISODE))
+        self._horizon = self._horizon or longest
         done = standing = 0
         recent: list[list[float]] = []
         with reporting(self.name, budget, callback) as report:
@@ -249,7 +254,7 @@ class QLearning:
                 self._tables = kernels.Tables(
                     self._latest.table.copy(), self._replay.novelty(rates.novelty_gamma), self._latest.visits.copy()
                 )
-                plan = self._plan(judged, done, budget, experience.count)
+                plan = self._plan(judged, done, budget)
                 if self._kept is None and len(recent) % _ROUNDS_PER_JUDGING:
                     plan = replace(plan, judging=0)
                 transitions, returns = play_round(
@@ -295,7 +300,7 @@ class QLearning:
             return min(self._leaders, key=lambda leader: len(leader.returns))
         return self._latest
 
-    def _plan(self, judged: _Candidate | None, done: int, budget: int, envs: int) -> Plan:
+    def _plan(self, judged: _Candidate | None, done: int, budget: int) -> Plan:
         assert self.env is not None
 
         def at_random(observations: Observations) -> Ints:
@@ -305,7 +310,7 @@ class QLearning:
             steps=int(max(min(_ROUND_GROWTH * self.num_timesteps, _LONGEST_ROUND * budget), _FIRST_ROUND)),
             most_steps=budget - done,
             judged=at_random if judged is None else judged.act,
-            horizon=int(np.clip(budget / (8 * envs), 1, LONGEST_EPISODE)),
+            horizon=self._horizon,
             discount=measure_of(self.env).discount,
             seeking=_MUCH_SEEKING if self._cells.are_exact or not self._beats_random() else _LITTLE_SEEKING,
             judging=_JUDGING,
