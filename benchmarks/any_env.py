@@ -27,7 +27,7 @@ from fitgym.experiments.playing import play
 from fitgym.experiments.tasks import Task
 from fitgym.solvers.bellman import evaluate, optimise
 
-SEEDS = range(2027, 2032)
+SEEDS = range(3027, 3032)
 WALLED = ["......#.....", "......#..G..", "......#.....", "..#########.", "............", "............"]
 Make = Callable[[], gym.Env]
 
@@ -74,7 +74,7 @@ def given() -> None:
     header("AQP with its built-in model", "Each seed's return on 20 episodes", "Env steps", "Seconds")
     for name in ("CartPole-v1", "Acrobot-v1"):
         make = partial(gym.make, name)
-        trained(name, AQP, make, None, mean_return(make, 20), range(2027, 2037))
+        trained(name, AQP, make, None, mean_return(make, 20), range(3027, 3037))
 
 
 def table() -> None:

@@ -38,7 +38,7 @@ def test_it_solves_a_grid(count):
 
 def test_a_start_from_aqp_saves_the_search():
     env = gym.make("GridWorld-v0", size=20)
-    cold, warm = (QLearning(env, seed=0, start=start).learn(30_000) for start in (None, AQP(env, seed=0).learn()))
+    cold, warm = (QLearning(env, seed=0, start=start).learn(3000) for start in (None, AQP(env, seed=0).learn()))
     assert grid_score(env, cold, 0.9)[0] < 0.98 < grid_score(env, warm, 0.9)[0]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg
 from scipy.special import expit
 
-from fitgym.common.arrays import Floats, Ints
+from fitgym.common.arrays import Bools, Floats, Ints
 from fitgym.envs.experience import Transitions
 from fitgym.solvers.bellman import Outcomes
 
@@ -23,6 +23,8 @@ _NEWTON_STEPS = 30
 _MOST_PRODUCTS = 12  # With more values than this, only their squares are features, and not all their products.
 _MARGIN = 0.1  # How far past the range that was seen a prediction may go, as a share of it.
 _INVARIANT = 1e-8  # The variance below which a polynomial of the standardised state counts as constant.
+_JUMP = 4.0  # Times the error that nine steps in ten stay below.
+_HITS_ON_A_WALL = 3
 _KEPT_STATES = 4000
 _CELLS_PER_DEVIATION = 2
 
@@ -126,16 +128,24 @@ class RegressionModel:
         targets = np.column_stack([after[going] - before[going], steps.rewards[going]])
         features = _features((before[going] - centre) / spread, waves)
         changes = _by_action(features, steps.actions[going], actions, targets)
+        # A few jumps, as at a wall, would bend the fit everywhere. Rare rewards are no such nuisance.
+        smooth = _without_jumps(features, steps.actions[going], targets[:, :-1], changes[..., :-1])
+        if not smooth.all():
+            changes[..., :-1] = _by_action(
+                features[smooth], steps.actions[going][smooth], actions, targets[smooth, :-1]
+            )
         endings = _fit_endings((after - centre) / spread, steps, actions, waves, rng)
         low, high = np.minimum(before.min(axis=0), after.min(axis=0)), np.maximum(before.max(axis=0), after.max(axis=0))
-        margin = _MARGIN * (high - low)
+        # An extreme that comes up again and again is a wall.
+        is_wall = (after[:, None] == [low, high]).sum(axis=0) >= _HITS_ON_A_WALL
+        margins = _MARGIN * (high - low) * ~is_wall
         starts = starts.reshape(len(starts), -1)[-_KEPT_STATES:].astype(np.float64)
         rewards = np.array([steps.rewards.min(), steps.rewards.max()])
         return cls(
             centre=centre,
             spread=spread,
-            low=low - margin,
-            high=high + margin,
+            low=low - margins[0],
+            high=high + margins[1],
             waves=waves,
             changes=changes,
             endings=endings,
@@ -211,6 +221,16 @@ def _by_action(features: Floats, taken: Ints, actions: int, targets: Floats) -> 
         own = features[taken == action]
         coefficients[:, action] += _ridge(own, targets[taken == action] - own @ coefficients[:, action])
     return coefficients
+
+
+def _without_jumps(features: Floats, taken: Ints, targets: Floats, coefficients: Floats) -> Bools:
+    """The steps whose errors are not far above the usual."""
+    errors = targets.copy()
+    for action in np.unique(taken):
+        errors[taken == action] -= features[taken == action] @ coefficients[:, action]
+    errors = np.abs(errors)
+    smooth: Bools = (errors <= _JUMP * np.quantile(errors, 0.9, axis=0) + 1e-3 * targets.std(axis=0)).all(axis=1)
+    return smooth
 
 
 def _fit_endings(after: Floats, steps: Transitions, actions: int, waves: Floats, rng: np.random.Generator) -> Floats:

@@ -1,7 +1,7 @@
 """The tabular Q-learning agent."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -19,11 +19,12 @@ from fitgym.agents.interface import (
     spaces_of,
     write_agent,
 )
-from fitgym.agents.judging import LONGEST_EPISODE, beats, standard_error, warn_unless_better
+from fitgym.agents.judging import LONGEST_EPISODE, warn_unless_better
 from fitgym.agents.q_learning import kernels
 from fitgym.agents.q_learning.discretisers import Bins, Cells, Edges, Keys, cells_from_spec, natural_bins
 from fitgym.agents.q_learning.replay import Replay
 from fitgym.agents.q_learning.rounds import Plan, play_round
+from fitgym.agents.q_learning.standings import Candidate, Standings
 from fitgym.common.arrays import Floats, Ints, check_between, check_count, check_within
 from fitgym.common.storage import PathLike
 from fitgym.envs.experience import Observations, Transitions, experience_of
@@ -54,8 +55,6 @@ _JUDGING = 1 / 3  # The share of a round in which judging episodes begin.
 _ROUNDS_PER_JUDGING = 4  # For fixed cells, whose last table is nearly always their best.
 _NOVELTY_GAMMA = 0.97  # Low enough to head for new states before a time limit.
 _SHORTEST_HORIZON = 200
-_LEADERS = 3
-_CLEARLY = 3.0  # Standard errors.
 _FINALS = 0.75  # The share of the budget after which the leaders are judged again.
 _STANDING_ROUNDS = 3
 _START_VISITS = 20  # What AQP's values, or a loaded table's, count for against new experience.
@@ -78,32 +77,6 @@ class Settings:
         check_within("epsilon", self.epsilon, 0, 1)
         if self.learning_rate is not None:
             check_within("learning_rate", self.learning_rate, 1e-12, 1)
-
-
-@dataclass(eq=False)
-class _Candidate:
-    """A table as it stood after one round, and the returns of its greedy policy."""
-
-    cells: Cells
-    table: Floats
-    visits: Ints
-    returns: list[float] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        self.policy = self.table.argmax(axis=1)
-
-    def rows(self, observations: Observations) -> Ints:
-        rows = self.cells.rows(observations, learning=False)
-        return np.where(rows < len(self.table), rows, 0) if self.cells.size > len(self.table) else rows
-
-    def act(self, observations: Observations) -> Ints:
-        actions: Ints = self.policy[self.rows(observations)]
-        return actions
-
-    @property
-    def merit(self) -> float:
-        """A cautious estimate of its mean return, so that a lucky few episodes do not decide."""
-        return float(np.mean(self.returns)) - standard_error(self.returns)
 
 
 class QLearning:
@@ -188,11 +161,9 @@ class QLearning:
         self._earlier_visits = np.zeros((0, actions), np.int64)
         """What the visits differ by from the replay's weights."""
         shape = (cells.size, actions)
-        self._chosen = self._latest = _Candidate(cells, np.zeros(shape), np.zeros(shape, np.int64))
-        self._leaders: list[_Candidate] = []
+        self._chosen = self._latest = Candidate(cells, np.zeros(shape), np.zeros(shape, np.int64))
+        self._standings = Standings()
         self._horizon = 0
-        self._newest_returns: list[float] = []
-        self._random_returns: list[float] = []
 
     @property
     def table(self) -> Floats:
@@ -209,7 +180,7 @@ class QLearning:
         self._kept = None
         self._replay = Replay.believing(table, weights)
         self._earlier_visits = visits - weights
-        self._chosen = self._latest = _Candidate(cells, table, visits)
+        self._chosen = self._latest = Candidate(cells, table, visits)
 
     def _start_from(self, planner: "AQP") -> None:
         """Give each cell the mean of the planner's values in it, and the lowest of them where it has none."""
@@ -261,7 +232,7 @@ class QLearning:
                     experience, self._env_seed, self._rows, lambda: self._tables, rates, plan, self._rng
                 )
                 self._env_seed = None
-                (self._random_returns if judged is None else judged.returns).extend(returns)
+                self._standings.record(judged, returns)
                 recent.append([] if judged is None else returns)
                 done += len(transitions)
                 self.num_timesteps += len(transitions)
@@ -269,8 +240,8 @@ class QLearning:
                 self._absorb(
                     transitions, self._tables.values, _FINE if done >= budget and self._cells.are_exact else _ROUGH
                 )
-                self._choose(judged)
-                standing = standing + 1 if self._stands(previous, transitions, recent) else 0
+                stands = self._standings.policy_stands(previous, self._latest, transitions.observations, recent[-1])
+                standing = standing + 1 if stands else 0
                 report(done)
                 if total_timesteps is None and standing >= _STANDING_ROUNDS and done >= _FEWEST_STEPS:
                     break
@@ -278,7 +249,7 @@ class QLearning:
             returns = [value for each in recent[len(recent) // 2 :] for value in each]
         else:
             returns = self._chosen.returns
-        warn_unless_better(self.name, returns, self._random_returns)
+        warn_unless_better(self.name, returns, self._standings.random_returns)
         return self
 
     def _rows(self, observations: Observations) -> Ints:
@@ -292,15 +263,15 @@ class QLearning:
             )
         return rows
 
-    def _next_to_judge(self, progress: float, rounds: int) -> _Candidate | None:
+    def _next_to_judge(self, progress: float, rounds: int) -> Candidate | None:
         """Random actions first, and then the latest table. Toward the end, the leaders get every other round."""
-        if self.num_timesteps == 0 or (rounds == 0 and not self._random_returns):
+        if self.num_timesteps == 0 or (rounds == 0 and not self._standings.random_returns):
             return None
-        if self._leaders and self._kept is not None and progress > _FINALS and rounds % 2:
-            return min(self._leaders, key=lambda leader: len(leader.returns))
+        if self._standings.leaders and self._kept is not None and progress > _FINALS and rounds % 2:
+            return min(self._standings.leaders, key=lambda leader: len(leader.returns))
         return self._latest
 
-    def _plan(self, judged: _Candidate | None, done: int, budget: int) -> Plan:
+    def _plan(self, judged: Candidate | None, done: int, budget: int) -> Plan:
         assert self.env is not None
 
         def at_random(observations: Observations) -> Ints:
@@ -312,20 +283,16 @@ class QLearning:
             judged=at_random if judged is None else judged.act,
             horizon=self._horizon,
             discount=measure_of(self.env).discount,
-            seeking=_MUCH_SEEKING if self._cells.are_exact or not self._beats_random() else _LITTLE_SEEKING,
+            seeking=_MUCH_SEEKING if self._cells.are_exact or not self._standings.beat_random else _LITTLE_SEEKING,
             judging=_JUDGING,
             epsilon=float(self.settings.epsilon),
             first_action=self.settings.first_action,
             reward_differences=self.settings.learns_from_gains,
         )
 
-    def _beats_random(self) -> bool:
-        return bool(self._leaders and self._random_returns) and beats(self._leaders[0].returns, self._random_returns)
-
     def remember(self, transitions: Transitions) -> None:
         """Learn from transitions that were made elsewhere. A discretiser function must have met their cells."""
         self._absorb(transitions, self._latest.table, _FINE)
-        self._choose(None)
 
     def _absorb(self, transitions: Transitions, guess: Floats, precision: float) -> None:
         """Move the bins if they are free to, and replay everything."""
@@ -349,31 +316,8 @@ class QLearning:
         table = self._replay.values(self.settings.gamma, precision, guess, wary=self._cells.are_exact)
         visits = self._replay.weights.reshape(table.shape).astype(np.int64)
         visits[: len(self._earlier_visits)] += self._earlier_visits
-        self._latest = _Candidate(self._cells, table, visits)
-
-    def _choose(self, judged: _Candidate | None) -> None:
-        """Where each cell is one state, more experience is always better. Otherwise real episodes have a say."""
-        if judged is not None and judged.returns and judged not in self._leaders:
-            self._leaders.insert(0, judged)  # The later of two equals wins.
-            self._newest_returns = judged.returns
-        self._leaders = sorted(self._leaders, key=lambda leader: -leader.merit)[:_LEADERS]
-        self._chosen = self._latest
-        if self._leaders and not self._cells.are_exact:
-            # Bins that move give a new policy each round. Fixed ones only refine theirs, so a lucky one must not stay.
-            leader = self._leaders[0]
-            if leader.cells is not self._cells or beats(leader.returns, self._newest_returns, _CLEARLY):
-                self._chosen = leader
-
-    def _stands(self, previous: _Candidate, transitions: Transitions, recent: list[list[float]]) -> bool:
-        """Whether the last round changed nothing: it found no new state, and the actions or the returns stayed."""
-        if not self._beats_random():
-            return False
-        if self._cells.are_exact:
-            tried = [np.count_nonzero(each.visits) for each in (previous, self._latest)]
-            values = self._latest.table[self._latest.rows(transitions.observations)]
-            kept = np.take_along_axis(values, previous.act(transitions.observations)[:, None], axis=1)[:, 0]
-            return bool(tried[0] == tried[1] and (values.max(axis=1) - kept).mean() <= 1e-5 * np.abs(values).mean())
-        return bool(recent[-1]) and bool(np.ptp([*recent[-1], *self._chosen.returns]) == 0)
+        self._latest = Candidate(self._cells, table, visits)
+        self._chosen = self._standings.best(self._latest)
 
     def action_values(self, observation: ArrayLike) -> Floats:
         """Q for one observation, as (actions,), or for a batch. It is zero in a cell that was never visited."""

@@ -69,6 +69,10 @@ class SB3:
         self.is_tuned = bool(known.tuned_for(kind, env)) and kind in (sb3.PPO, sb3.DQN, sb3.A2C)
         check_count("n_envs", self.settings["n_envs"])
         self._envs = self._prepared(vectorised(env, self.settings["n_envs"]), "rollout")
+        if "batch_size" not in settings and {"batch_size", "n_steps", "n_epochs"} <= self.settings.keys():
+            # The tuned batch must fit a rollout of fewer envs too.
+            rollout = self.settings["n_steps"] * self._envs.num_envs
+            self.settings["batch_size"] = min(self.settings["batch_size"], rollout)
         # A small network is quicker on the processor.
         keywords: dict[str, Any] = {"policy": self._default_policy(kind), "device": "cpu"} | known.as_keywords(
             self.settings
