@@ -144,7 +144,7 @@ def _figure(
         agent = row["agent"]
         color = f"C{place}"
         own = runs[runs["agent"] == agent]
-        scores.plot([row[f"{measure}_low"], row[f"{measure}_high"]], [place] * 2, color=color, linewidth=9, alpha=0.35)
+        scores.hlines(place, row[f"{measure}_low"], row[f"{measure}_high"], color, linewidth=9, alpha=0.35)
         scores.plot(own[measure], [place] * len(own), ".", color=color)
         scores.plot(row[measure], place, "k|", markersize=14)
         points = [pd.DataFrame(record["curve"]) for record in records if record["run"]["agent"] == agent]
@@ -158,15 +158,20 @@ def _figure(
         else:
             curves.axhline(row[measure], color=color, linestyle="--", label=agent)
         if agent not in CONTROLS:
+            is_short = row["pretraining_curves"] > 0 and np.isnan(row["pretraining_seconds"])
             seconds = own["seconds"] + own["pretraining_seconds"].astype(float).fillna(0)
-            costs.plot(np.maximum(seconds, 1e-3), own[measure], "o", color=color)
+            costs.plot(np.maximum(seconds, 1e-3), own[measure], ">" if is_short else "o", color=color)
     if ceiling is not None:
         scores.axvline(ceiling, color="k", linestyle=":", label="ceiling")
     label = measure.replace("_", " ")
-    scores.set(xlabel=f"{label}: seeds, interquartile mean, 95% interval", yticks=range(len(summary)))
+    scores.set(xlabel=f"{label}\n(seeds, interquartile mean, 95% interval)", yticks=range(len(summary)))
     scores.set(yticklabels=summary["agent"], ylim=(len(summary) - 0.5, -0.5))
-    curves.set(xlabel="env steps (dashed agents have no learning curve)", ylabel=label)
+    curves.set(xlabel="env steps\n(dashed agents have no learning curve)", ylabel=label)
     curves.xaxis.set_major_formatter(EngFormatter(sep=""))
-    costs.set(xlabel="seconds of learning and pretraining", ylabel=label, xscale="log")
+    costs.set(
+        xlabel="seconds of learning and pretraining\n(triangles leave out untimed pretraining)",
+        ylabel=label,
+        xscale="log",
+    )
     figure.legend(loc="outside right center", frameon=False)
     return figure

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector.utils import iterate
+from numpy.typing import NDArray
 
 from fitgym.common.arrays import Bools, Floats, Ints
 from fitgym.envs.measures import RETURN, measure_of
@@ -54,12 +55,15 @@ class Predictor:
             name for name in ("state", "episode_start", "deterministic") if takes_any or name in parameters
         ]
 
-    def __call__(self, observation: Any, state: Any, episode_start: Bools) -> tuple[Ints, Any]:
-        """One action for each entry of `episode_start`, and the policy's next state."""
+    def _ask(self, observation: Any, state: Any, episode_start: Bools) -> tuple[NDArray[Any], Any]:
         given = {"state": state, "episode_start": episode_start, "deterministic": True}
         result = self._predict(observation, **{name: given[name] for name in self._keywords})
         chosen, state = result if isinstance(result, tuple) and len(result) == 2 else (result, None)
-        actions = np.asarray(chosen).ravel()
+        return np.asarray(chosen).ravel(), state
+
+    def __call__(self, observation: Any, state: Any, episode_start: Bools) -> tuple[Ints, Any]:
+        """One action for each entry of `episode_start`, and the policy's next state."""
+        actions, state = self._ask(observation, state, episode_start)
         if actions.size != len(episode_start):
             raise ValueError(f"the agent {self.name} gave {actions.size} actions for {len(episode_start)} observations")
         low = int(self._actions.start)
@@ -80,10 +84,10 @@ class Predictor:
         # With more rows than one observation has values, a policy that mistakes the batch for one gives too few.
         rows = np.zeros(np.size(first[0]) + 1, np.int64)
         try:
-            self(_select(observations, rows), None, np.ones(len(rows), dtype=bool))
+            actions, _ = self._ask(_select(observations, rows), None, np.ones(len(rows), dtype=bool))
         except Exception:  # Any real fault shows again when it plays one episode at a time.
             return False
-        return True
+        return actions.size == len(rows)
 
 
 def _select(observations: Any, rows: Ints) -> Any:

@@ -119,7 +119,9 @@ def _pretraining(run: Run, built: Built) -> Record:
     """The cost of the networks that came trained: the agent's own, and those behind the env's reward or start."""
     used = []
     episodes = declared(built.env, "episodes", None)
-    if getattr(episodes, "uses_networks", False) and run.agent.name not in _IGNORE_REWARDS:
+    is_helped = getattr(episodes, "uses_networks", False) and run.agent.name not in _IGNORE_REWARDS
+    # DQMP has rewards of its own, so the env's reach it only through whitened strides.
+    if is_helped and (run.agent.name != "dqmp" or episodes.problem.steps == "whitened"):
         used.append(episodes.problem.networks)
     own = getattr(built.agent, "pretrained_networks", None)
     if own is not None and own not in used:
