@@ -78,8 +78,10 @@ class Prior:
 
     def to_unit(self, params: Floats) -> Floats:
         """Parameters (..., k) in the unit box."""
-        rows = np.ascontiguousarray(params, dtype=np.float64).reshape(-1, len(self.names))
-        return _to_unit(rows, self._mapping).reshape(np.shape(params))
+        rows = np.ascontiguousarray(params, dtype=np.float64)
+        if rows.shape[1:] == self.low.shape:  # The envs' case, where reshaping would take as long as the rest.
+            return _to_unit(rows, self._mapping)
+        return _to_unit(rows.reshape(-1, len(self.names)), self._mapping).reshape(rows.shape)
 
     def from_unit(self, unit: Floats) -> Floats:
         rows = np.ascontiguousarray(unit, dtype=np.float64).reshape(-1, len(self))

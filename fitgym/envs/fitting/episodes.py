@@ -145,7 +145,8 @@ class FitEpisodes:
         if self.keeps_paths:
             self._trail.append(self.search.params)
         earned = rewards.earned(self.reward)[:, 0, 0]
-        self._returns += earned
+        if self.measure is not self._error:
+            self._returns += earned
         return earned
 
     def observe(self) -> NDArray[np.float32]:
@@ -162,7 +163,10 @@ class FitEpisodes:
         return info
 
     def info_one(self) -> Info:
-        return {name: values[0] if values.ndim > 1 else values.item() for name, values in self.info().items()}
+        info: Info = self.info()
+        for name, values in info.items():
+            info[name] = values[0]
+        return info
 
     def errors(self, params: Floats, codes: Floats) -> Floats:
         """The box error or the curve error (N,) of the prior's parameters (N, k), whose curves have these codes."""

@@ -75,9 +75,12 @@ class Basis:
         """The codes (..., size) of the model's curves at `params` (..., k)."""
         rows = np.ascontiguousarray(params).reshape(-1, params.shape[-1])
         weights, projection = self._factors
+        if 0 < len(rows) * len(projection) <= _BLOCK:
+            block: Floats = weights(rows) @ projection
+            return block.reshape(*params.shape[:-1], -1)
         codes = np.empty((len(rows), self.size))
-        for block in _blocks(len(rows), len(projection)):
-            np.matmul(weights(rows[block]), projection, out=codes[block])
+        for some in _blocks(len(rows), len(projection)):
+            np.matmul(weights(rows[some]), projection, out=codes[some])
         return codes.reshape(*params.shape[:-1], self.size)
 
     @cached_property

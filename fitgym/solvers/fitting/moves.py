@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitgym.common.arrays import Floats
-from fitgym.common.jit import borrowing_kernel, kernel
+from fitgym.common.jit import borrowing_kernel, inlined_kernel, kernel
 from fitgym.common.priors import Prior
 
 PERCENT_STEP = 0.01
@@ -130,22 +130,23 @@ def _rotate(matrices: Floats, n: int, first: int, second: int, cosine: float, si
         matrices[n, second, j] = cosine * b - sine * a
 
 
-@kernel
+@inlined_kernel
 def _orthogonalise(effects: Floats, axes: Floats, n: int, first: int, second: int) -> bool:
-    """Rotate two rows until they are orthogonal, and say whether they needed it."""
+    """Rotate two rows until they are orthogonal, and say whether they need another sweep."""
     first_ss = second_ss = product = 0.0
     for j in range(effects.shape[2]):
         first_ss += effects[n, first, j] ** 2
         second_ss += effects[n, second, j] ** 2
         product += effects[n, first, j] * effects[n, second, j]
-    if abs(product) <= _ORTHOGONAL * math.sqrt(first_ss) * math.sqrt(second_ss):
+    squared_cosine = product**2 / (first_ss * second_ss)
+    if not squared_cosine > _ORTHOGONAL**2:  # Also for a row of zeros.
         return False
     cotangent = (first_ss - second_ss) / (2 * product)  # Of twice the angle.
     tangent = math.copysign(1 / (abs(cotangent) + math.sqrt(1 + cotangent**2)), cotangent)
     cosine = 1 / math.sqrt(1 + tangent**2)
     _rotate(effects, n, first, second, cosine, cosine * tangent)
     _rotate(axes, n, first, second, cosine, cosine * tangent)
-    return True
+    return squared_cosine > _ORTHOGONAL  # Each sweep squares the cosines, so smaller ones need no other.
 
 
 @borrowing_kernel
