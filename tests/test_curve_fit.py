@@ -223,4 +223,5 @@ def test_compare_takes_a_function_from_a_file(command):
     settings = ["function=model.py:line", f"x={list(range(12))}", "bounds=(-1, 1)", "reward=curve"]
     options = ["--agents", "q-learning,aqp", "--seeds", "1", "--timesteps", "2000", "--episodes", "8", "--workers", "1"]
     code, output = command("compare", "CurveFit-v0", *(f"-e{each}" for each in settings), *options, "--out", "out")
-    assert (code, "box" in output.lower()) == (0, True), output
+    assert (code, "Curve error" in output) == (0, True), output
+    assert "box_error" in Path("out/runs.csv").read_text()

@@ -103,6 +103,8 @@ class Polynomial:
     """A model with any number of parameters."""
 
     code_limit = 16
+    has_twins = False
+    series = None
 
     def __init__(self, k):
         self.x, self.prior = np.linspace(-1, 1, 40), kvfd.Prior(**{f"c{i}": (0.1, 10) for i in range(k)})

@@ -94,7 +94,7 @@ def test_a_right_model_passes_its_check_and_the_env_is_left_alone(make, tmp_path
 
 def test_it_balances_a_flipped_pole_within_its_budget_and_keeps_its_model(tmp_path):
     env = gym.wrappers.RecordEpisodeStatistics(gym.wrappers.TimeLimit(Flipped(), 200), 1000)
-    agent = AQP(env, seed=0, samples=1500, attempts=1).learn(3000)
+    agent = AQP(env, seed=0).learn(3000)
     assert agent.num_timesteps == 3000 >= sum(env.length_queue)
     agent.save(tmp_path / "agent")
     envs = gym.vector.SyncVectorEnv([lambda: gym.wrappers.TimeLimit(Flipped(), 200)] * 10)

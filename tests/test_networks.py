@@ -46,6 +46,7 @@ def test_training_learns_and_is_repeatable_without_touching_global_state():
     state, threads = torch.get_rng_state(), torch.get_num_threads()
     with torch.no_grad():
         first, second = networks.train(MODEL, SMALL), networks.train(MODEL, SMALL)
+    assert first.scores.pop("training_seconds") > 0 < second.scores.pop("training_seconds")
     assert first.scores == second.scores
     assert first.scores["din_squared_error"] < 0.5 / 12
     assert first.scores["drn_best_action_at_start"] > 0.5

@@ -41,6 +41,8 @@ class CurveFamily:
     labels = ("time (s)", "response")
     cost = 1.0
     one_signed = True
+    has_twins = False
+    series = None
 
     @property
     def prior(self) -> kvfd.Prior:
