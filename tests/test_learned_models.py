@@ -86,10 +86,11 @@ def test_a_right_model_passes_its_check_and_the_env_is_left_alone(make, tmp_path
         each.reset(seed=0)
     agent = AQP(env)
     assert (agent.learns_model, agent.num_timesteps >= 150) == (False, True)
+    assert all(len(log.read_text().splitlines()) == 2 for log in tmp_path.iterdir())  # The Monitor's header alone.
+    env.action_space.seed(0)
     action = env.action_space.sample()
     assert np.array_equal(env.step(action)[0], twin.step(action)[0])
     env.close()
-    assert all(len(log.read_text().splitlines()) == 2 for log in tmp_path.iterdir())
 
 
 def test_it_balances_a_flipped_pole_within_its_budget_and_keeps_its_model(tmp_path):
