@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike, NDArray
 from fitgym.common.arrays import Floats, Ints, finite_floats
 from fitgym.common.progress import position_bar
 from fitgym.common.storage import Arrays, PathLike, read_archive, write_archive
+from fitgym.envs.experience import AnyEnv as AnyEnv
 
 FORMAT_VERSION = 2
 _KIND = "fitgym agent"
 
-AnyEnv = gym.Env[Any, Any] | gym.vector.VectorEnv[Any, Any, Any]
 Callback = Callable[[int, int], None]
 
 

@@ -83,11 +83,11 @@ class VectorExperience:
 
     def start(self, seed: int | None) -> Observations:
         self._idle = self._none
-        return _as_rows(self._envs.reset(seed=seed)[0])
+        return _copied_rows(self._envs.reset(seed=seed)[0])
 
     def step(self, actions: Ints) -> Step:
         observations, rewards, terminated, truncated, info = self._envs.step(actions)
-        following = current = _as_rows(observations)
+        following = current = _copied_rows(observations)
         idle, ended = self._idle, terminated | truncated
         if self._mode is AutoresetMode.NEXT_STEP:
             self._idle = ended
@@ -96,13 +96,18 @@ class VectorExperience:
             if self._mode is AutoresetMode.SAME_STEP:
                 following[ended] = np.stack(info["final_obs"][ended])
             else:
-                current = _as_rows(self._envs.reset(options={"reset_mask": ended})[0])
+                current = _copied_rows(self._envs.reset(options={"reset_mask": ended})[0])
         return Step(np.array(rewards, np.float64), following, terminated.copy(), ended, idle, current)
 
 
-def _as_rows(observations: Any) -> Observations:
-    """A new array, since an env may write its next observations over these."""
-    return np.column_stack(observations) if isinstance(observations, tuple) else np.array(observations)
+def as_rows(observations: Any) -> Any:
+    """A vector env gives a Tuple space's observations as a tuple of arrays."""
+    return np.column_stack(observations) if isinstance(observations, tuple) else observations
+
+
+def _copied_rows(observations: Any) -> Observations:
+    """An env may write its next observations over these."""
+    return np.array(as_rows(observations))
 
 
 Experience = SingleExperience | VectorExperience

@@ -4,10 +4,11 @@ from typing import Any
 
 import gymnasium as gym
 
+from fitgym.envs.experience import AnyEnv
 from fitgym.envs.shells import NO_LIMIT, BatchEnv, SingleEnv
 
 
-def is_plain(env: gym.Env[Any, Any] | gym.vector.VectorEnv[Any, Any, Any]) -> bool:
+def is_plain(env: AnyEnv) -> bool:
     """Whether it is one of fitgym's own envs, wrapped in nothing but a time limit."""
     while type(env) is gym.wrappers.TimeLimit:
         env = env.env
@@ -23,9 +24,7 @@ def native_vector_form(env: gym.Env[Any, Any], count: int) -> gym.vector.VectorE
     return gym.make_vec(spec, count, max_episode_steps=spec.max_episode_steps or NO_LIMIT, **single.changed_settings())
 
 
-def any_vector_form(
-    env: gym.Env[Any, Any] | gym.vector.VectorEnv[Any, Any, Any], count: int
-) -> gym.Env[Any, Any] | gym.vector.VectorEnv[Any, Any, Any]:
+def any_vector_form(env: AnyEnv, count: int) -> AnyEnv:
     """`count` envs like this one if it has a vector form, and is neither wrapped nor changed. Otherwise itself."""
     if isinstance(env, gym.vector.VectorEnv):
         return env

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from fitgym.common.arrays import Floats, check_choice, check_count
+from fitgym.envs.experience import as_rows
 from fitgym.envs.fitting.episodes import BOX_ERROR, FitEpisodes
 from fitgym.envs.grid_world import GridEpisodes
 from fitgym.envs.measures import RETURN, Measure, declared, measure_of
 from fitgym.experiments.building import build, learn
 from fitgym.experiments.controls import LevenbergMarquardt
 from fitgym.experiments.entrants import AgentSource, entrant_for
-from fitgym.experiments.playing import FIRST_SEEDS, Played, Policy, Predictor, VectorEnv, as_rows, play
+from fitgym.experiments.playing import FIRST_SEEDS, Played, Policy, Predictor, VectorEnv, play
 from fitgym.experiments.tasks import Task
 from fitgym.solvers.bellman import evaluate
 

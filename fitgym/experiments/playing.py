@@ -11,6 +11,7 @@ from gymnasium.vector.utils import iterate
 from numpy.typing import NDArray
 
 from fitgym.common.arrays import Bools, Floats, Ints
+from fitgym.envs.experience import as_rows
 from fitgym.envs.measures import RETURN, measure_of
 
 FIRST_SEEDS = {"test": 1_000_000, "validation": 2_000_000}
@@ -94,11 +95,6 @@ def _select(observations: Any, rows: Ints) -> Any:
     if isinstance(observations, dict):
         return {name: _select(part, rows) for name, part in observations.items()}
     return observations[rows]
-
-
-def as_rows(observations: Any) -> Any:
-    """A vector env gives a Tuple space's observations as a tuple of arrays."""
-    return np.column_stack(observations) if isinstance(observations, tuple) else observations
 
 
 def play(
