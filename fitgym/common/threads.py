@@ -14,6 +14,13 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+def usable_cores() -> int:
+    """The cores that this process may run on. Under `taskset` or a job scheduler, those are not all the machine's."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
 @cache
 def _controller() -> Any:
     return ThreadpoolController()  # Finding the libraries takes milliseconds, so it is done once.
@@ -33,7 +40,7 @@ def in_threads(job: Callable[[Item], Result], items: Sequence[Item], threads: in
     results = []
     with (
         one_blas_thread(),
-        ThreadPoolExecutor(threads or os.cpu_count()) as pool,
+        ThreadPoolExecutor(threads or usable_cores()) as pool,
         progress_bar("Fitting curves", len(items), delay=2.0) as advance,
     ):
         for result in map(job, items) if threads == 1 else pool.map(job, items):
