@@ -21,7 +21,7 @@ from fitgym.experiments.intervals import interquartile_mean, interval
 from fitgym.experiments.playing import play
 from fitgym.experiments.tasks import Task
 
-SCRIPTS = Path(__file__).parents[1] / "scripts"
+SCRIPTS = Path(__file__).parents[2] / "scripts"
 SMALL = {"agents": ["aqp", "q-learning", "a2c"], "seeds": 2, "timesteps": 2000, "episodes": 5}
 
 
