@@ -21,10 +21,14 @@ Callback = Callable[[int, int], None]
 
 @runtime_checkable
 class Agent(Protocol):
-    def learn(self, total_timesteps: int | None = None, callback: Callback | None = None) -> Self:
-        """Train, for as long as the agent sees fit unless told.
+    """What each of fitgym's agents offers. To enter a comparison, your own agent needs only `predict`."""
 
-        An agent that takes env steps reports to `callback(done, total)`, if given, in place of a progress bar.
+    def learn(self, total_timesteps: int | None = None, callback: Callback | None = None) -> Self:
+        """Train, and return the agent.
+
+        Args:
+            total_timesteps: The env steps to take. By default the agent chooses.
+            callback: Called now and then as `callback(done, total)`, in place of a progress bar.
         """
 
     def predict(
@@ -34,14 +38,32 @@ class Agent(Protocol):
         episode_start: NDArray[np.bool_] | None = None,
         deterministic: bool = True,
     ) -> tuple[Ints, Any]:
-        """The action for one observation, or the actions for a batch, as in Stable-Baselines3."""
+        """Choose actions, as in Stable-Baselines3.
+
+        Args:
+            observation: One observation, or a batch with one in each row.
+            state: What the last call returned, for an agent with a memory.
+            episode_start: For each row, whether its episode has just begun.
+            deterministic: If false, the agent may explore.
+
+        Returns:
+            The action or the array of actions, and the next `state`.
+        """
 
     def save(self, path: PathLike) -> None:
-        """Write one file, which holds no pickle and needs no other."""
+        """Write one file, which holds no pickle and needs no other.
+
+        Args:
+            path: The file to write, by custom with the suffix `.safetensors`.
+        """
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        """A file holds no code, so an agent that was given functions takes them again here, by name."""
+        """Read a saved agent. A file holds no code, so an agent that was given functions takes them again here.
+
+        Args:
+            path: The file that `save` wrote.
+        """
 
 
 def observation_rows(observation: ArrayLike, shape: tuple[int, ...]) -> tuple[Floats, tuple[int, ...]]:

@@ -8,8 +8,6 @@ import numpy as np
 
 from fitgym.common.errors import LearningWarning
 
-LONGEST_EPISODE = 1000  # An env with no time limit is judged on this many steps.
-
 
 def standard_error(returns: Sequence[float]) -> float:
     return float(np.std(returns, ddof=1)) / math.sqrt(len(returns)) if len(returns) > 1 else 0.0

@@ -13,21 +13,24 @@ from fitgym.envs.control import kernels
 from fitgym.envs.control.cart import DISCOUNT, PHYSICS, Cart
 from fitgym.envs.control.streams import CompiledEpisodes
 from fitgym.envs.measures import Measure
-from fitgym.envs.shells import BatchEnv, Info, SingleEnv, check_settings, keywords_of, row_for_each
+from fitgym.envs.shells import BatchEnv, Info, SingleEnv, row_for_each
 
-_HEIGHT, _WIDTH, _RAIL, _POLE = 240, 600, 180, 120  # In pixels.
+# The picture, in pixels.
+_HEIGHT = 240
+_WIDTH = 600
+_RAIL = 180
+_POLE = 120
 _FASTEST_START = 4  # In typical speeds.
 
 
 class CartEpisodes(CompiledEpisodes):
     measure = Measure("discounted_return", discount=DISCOUNT)
 
-    def __init__(self, count: int, /, observation_noise: float = 0.0, **settings: Any) -> None:
+    def __init__(self, count: int, cart: Cart, observation_noise: float) -> None:
         super().__init__(count)
-        check_settings("CartPoleTrack-v0", settings, ["observation_noise", *keywords_of(Cart)])
         check_within("observation_noise", observation_noise, 0, 1)
         self._noise = observation_noise
-        self.set_cart(Cart(**settings))
+        self.set_cart(cart)
         high = (self.cart.limits * [2, 0, 2, 0] + np.finfo(np.float32).max * np.array([0, 1, 0, 1])).astype(np.float32)
         self.action_space: gym.spaces.Discrete[np.int64] = gym.spaces.Discrete(2)
         self.observation_space = gym.spaces.Box(-high, high)
@@ -101,40 +104,58 @@ class _Physics:
 
 
 class CartPoleTrackEnv(_Physics, SingleEnv[CartEpisodes]):
-    """Keep a pole upright while driving its cart to the right end of the track, as in the AQP paper.
+    """`CartPoleTrack-v0`: keep a pole upright while driving its cart to the right end of the track.
 
-    ## Actions
-    `Discrete(2)`: push left or right. With chance 0.05 the push goes the other way.
+    This is the cart of the AQP paper. It is harder than Gymnasium's CartPole-v1: pushes sometimes slip, and the best
+    place to be is right beside the edge.
 
-    ## Observations
-    float32 `[position, speed, angle, angular speed]`, in metres, radians and seconds.
+    | | |
+    | --- | --- |
+    | Actions | `Discrete(2)`: push left or right |
+    | Observation | float32 `[position, speed, angle, angular speed]`, in metres, radians and seconds |
+    | Reward | `position / track`, and -1 for a fall or for leaving the track |
+    | Start | Each of the four values within 0.05 of zero |
+    | End | Terminated when the pole passes 12° or the cart leaves the track. Truncated after 500 steps. |
+    | Judged by | `info["discounted_return"]`, at the paper's discount of 0.99 |
 
-    ## Reward
-    `position / track`, and -1 on the step that ends the episode.
+    To choose the start, call `reset(options={"state": [0, 0, 0.05, 0]})`. The true `state` and the six physical
+    constants are also attributes of `env.unwrapped`, and you can set them at any step.
 
-    ## Start and end
-    Each part of the state starts within 0.05 of zero. Episodes terminate when the pole passes 12 degrees
-    or the cart leaves the track, and are truncated after 500 steps.
-
-    ## Measure
-    `info["discounted_return"]`, at the paper's discount of 0.99.
-
-    ## Arguments
-    - `track`: metres from the centre to either end. The paper uses 2.4, the default, to 4.4.
-    - `classic`: if true, no slip and a reward of 1 for each step. On the default track that gives
-      exactly the episodes of Gymnasium's CartPole-v1, seed for seed.
-    - `success`: the chance that a push goes the way asked.
-    - `observation_noise`: the standard deviation of Gaussian noise, as a share of each value's usual limit.
-    - `gravity` (m/s²), `masscart` and `masspole` (kg), `length` (half the pole's, m), `force_mag` (N) and
-      `tau` (seconds a step): by default those of CartPole-v1.
-
-    `reset(options=...)` takes a `state`. The physics and `state` are also attributes, which can be set at any step.
+    Args:
+        render_mode: "rgb_array" for `render()` to return a picture.
+        track: Metres from the centre to either end. The paper uses 2.4 to 4.4.
+        classic: If true, pushes never slip and each step earns 1. On the default track, the episodes are then exactly
+            those of Gymnasium's CartPole-v1, seed for seed.
+        success: The probability that a push goes the way asked. By default 0.95, or 1 if `classic`.
+        observation_noise: The standard deviation of Gaussian noise on the observation, as a share of
+            `[track, 2.5 m/s, 12°, 2.5 rad/s]`.
+        gravity: In m/s².
+        masscart: The cart's mass, in kg.
+        masspole: The pole's mass, in kg.
+        length: Half the pole's length, in metres.
+        force_mag: The force of a push, in newtons.
+        tau: The length of a step, in seconds.
     """
 
     metadata = SingleEnv.metadata | {"render_fps": 50}
 
-    def __init__(self, render_mode: str | None = None, **settings: Any) -> None:
-        super().__init__(CartEpisodes(1, **settings), render_mode)
+    def __init__(
+        self,
+        render_mode: str | None = None,
+        *,
+        track: float = 2.4,
+        classic: bool = False,
+        success: float | None = None,
+        observation_noise: float = 0.0,
+        gravity: float = 9.8,
+        masscart: float = 1.0,
+        masspole: float = 0.1,
+        length: float = 0.5,
+        force_mag: float = 10.0,
+        tau: float = 0.02,
+    ) -> None:
+        cart = Cart(track, classic, success, gravity, masscart, masspole, length, force_mag, tau)
+        super().__init__(CartEpisodes(1, cart, observation_noise), render_mode)
 
     def changed_settings(self) -> Info:
         return {name: getattr(self, name) for name in PHYSICS}
@@ -151,7 +172,13 @@ class CartPoleTrackEnv(_Physics, SingleEnv[CartEpisodes]):
 
 
 class CartPoleTrackVectorEnv(_Physics, BatchEnv[CartEpisodes]):
-    """Many `CartPoleTrackEnv`s, stepped as arrays."""
+    """Many `CartPoleTrackEnv`s, stepped as arrays.
+
+    Args:
+        num_envs, render_mode, max_episode_steps, autoreset_mode: As in `fitgym.envs.shells.BatchEnv`.
+        track, classic, success, observation_noise: As in `CartPoleTrackEnv`.
+        gravity, masscart, masspole, length, force_mag, tau: Likewise.
+    """
 
     metadata = BatchEnv.metadata | {"render_fps": 50}
 
@@ -161,9 +188,22 @@ class CartPoleTrackVectorEnv(_Physics, BatchEnv[CartEpisodes]):
         render_mode: str | None = None,
         max_episode_steps: int | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
-        **settings: Any,
+        *,
+        track: float = 2.4,
+        classic: bool = False,
+        success: float | None = None,
+        observation_noise: float = 0.0,
+        gravity: float = 9.8,
+        masscart: float = 1.0,
+        masspole: float = 0.1,
+        length: float = 0.5,
+        force_mag: float = 10.0,
+        tau: float = 0.02,
     ) -> None:
-        super().__init__(CartEpisodes(num_envs, **settings), render_mode, max_episode_steps, autoreset_mode)
+        cart = Cart(track, classic, success, gravity, masscart, masspole, length, force_mag, tau)
+        super().__init__(
+            CartEpisodes(num_envs, cart, observation_noise), render_mode, max_episode_steps, autoreset_mode
+        )
 
     @property
     def state(self) -> Floats:

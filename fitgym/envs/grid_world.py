@@ -1,7 +1,8 @@
 """`GridWorld-v0`."""
 
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -10,12 +11,15 @@ from numpy.typing import NDArray
 
 from fitgym.common.arrays import Bools, Floats, Ints, check_choice, check_within
 from fitgym.envs.control import kernels
-from fitgym.envs.control.grid import Grid
+from fitgym.envs.control.grid import Grid, Position
 from fitgym.envs.control.streams import CompiledEpisodes
 from fitgym.envs.measures import Measure
-from fitgym.envs.shells import BatchEnv, Info, SingleEnv, check_settings, keywords_of, row_for_each
+from fitgym.envs.shells import BatchEnv, Info, SingleEnv, row_for_each
 
-_WALL, _FLOOR, _GOAL, _AGENT = (60, 64, 72), (244, 244, 240), (44, 160, 44), (214, 39, 40)
+_WALL = (60, 64, 72)
+_FLOOR = (244, 244, 240)
+_GOAL = (44, 160, 44)
+_AGENT = (214, 39, 40)
 _PICTURE_SIDE = 400
 _MOST_SOLVED_CELLS = 10_000  # The optimum then takes up to a tenth of a second.
 
@@ -118,44 +122,8 @@ class GridEpisodes(CompiledEpisodes):
         return picture
 
 
-class GridWorldEnv(SingleEnv[GridEpisodes]):
-    """Walk to the goal on a slippery grid, as in the AQP paper.
-
-    ## Actions
-    `Discrete(4)`: north, east, south, west. The move succeeds with chance 0.95, and otherwise goes
-    one of the other three ways.
-
-    ## Observations
-    float32 `[row, column, goal's row, goal's column]`, each scaled from 0 to 1.
-
-    ## Reward
-    `1 / d`, where d is the straight distance from the new cell to the goal; -1 for walking into a
-    wall or the edge; and 100 for entering the goal, which beats hovering beside it up to gamma 0.99.
-
-    ## Start and end
-    Episodes start at the layout's S, or at a random free cell. They terminate at the goal, and are
-    truncated after 1,000 steps.
-
-    ## Measure
-    Wandering earns more plain return than arriving, so episodes are judged by their discounted return, at 0.9 on an
-    open grid and 0.99 with walls. `info["share_of_optimum"]` gives it over the optimal policy's mean. For a goal
-    that is not fixed, or over 10,000 cells, `info["discounted_return"]` gives it as it is.
-
-    ## Arguments
-    - `size`: the side of an open grid, 10 by default, or `(rows, columns)`.
-    - `layout`: rows of text instead, with `.` free, `#` wall, `S` start and `G` goal.
-    - `goal`: `(row, column)`; "random" for a new one each episode; or "moving" for one that also takes a
-      random step after each of the agent's. By default the layout's G, or the last cell of an open grid.
-    - `success`, `goal_reward`: as above.
-    - `observation_noise`: the standard deviation of Gaussian noise on the observation.
-
-    `reset(options=...)` takes a `start` and, unless it is fixed, a `goal`.
-    """
-
-    grid_kind: ClassVar[type[Grid]] = Grid
-
-    def __init__(self, render_mode: str | None = None, **settings: Any) -> None:
-        super().__init__(_episodes(type(self), 1, **settings), render_mode)
+class GridEnv(SingleEnv[GridEpisodes]):
+    """What the single forms of `GridWorld-v0` and `GridMaze-v0` share."""
 
     @property
     def position(self) -> tuple[int, ...]:
@@ -164,13 +132,67 @@ class GridWorldEnv(SingleEnv[GridEpisodes]):
 
     @property
     def goal(self) -> tuple[int, ...]:
+        """The goal's true (row, column)."""
         return tuple(self.episodes.grid.positions[self.episodes.states[0, 1]].tolist())
 
 
-class GridWorldVectorEnv(BatchEnv[GridEpisodes]):
-    """Many `GridWorldEnv`s, stepped as arrays."""
+class GridWorldEnv(GridEnv):
+    """`GridWorld-v0`: walk to the goal on a slippery grid.
 
-    single: ClassVar[type[GridWorldEnv]] = GridWorldEnv
+    This is the grid of the AQP paper, with walls and changing goals added. Without walls it needs no planning, because
+    the reward grows toward the goal.
+
+    | | |
+    | --- | --- |
+    | Actions | `Discrete(4)`: north, east, south, west |
+    | Observation | float32 `[row, column, goal's row, goal's column]`, each scaled from 0 to 1 |
+    | Reward | `1 / d`, where d is the straight distance in cells to the goal. -1 for walking into a wall or the edge. |
+    | Start | The layout's `S`, or a random free cell |
+    | End | Terminated at the goal, which pays `goal_reward`. Truncated after 1,000 steps. |
+    | Judged by | `info["share_of_optimum"]`: the discounted return, over the best policy's mean one |
+
+    The plain return would favour an agent that hovers beside the goal, which is why it is discounted: at 0.9 on an open
+    grid, and at 0.99 with walls. If the goal changes, or there are over 10,000 cells, the optimum is not computed, and
+    episodes are judged by `info["discounted_return"]`.
+
+    To choose the start, call `reset(options={"start": (row, column)})`. A goal that is not fixed can be chosen in the
+    same way. `env.unwrapped.position` and `env.unwrapped.goal` give the true cells.
+
+    Args:
+        render_mode: "rgb_array" for `render()` to return a picture.
+        size: The side of an open grid in cells, or `(rows, columns)`. By default 10, and at most 2,000.
+        layout: Rows of text in place of `size`, as in `["S..#", ".#.G"]`: `.` is free, `#` a wall, `S` the start and
+            `G` the goal. Cells that are cut off from the goal count as walls.
+        goal: `(row, column)`, "random" for a new goal in each episode, or "moving". A moving goal tries a random
+            direction after each of the agent's steps, and stays if a wall or the agent is there. The default is the
+            layout's `G`, or the last cell of an open grid.
+        success: The probability that a move goes the way asked. Otherwise it goes one of the other three ways.
+        goal_reward: What entering the goal pays. It beats hovering if it is at least `1 / (1 - gamma)`.
+        observation_noise: The standard deviation of Gaussian noise on the observation, which is then clipped to 0 to 1.
+    """
+
+    def __init__(
+        self,
+        render_mode: str | None = None,
+        *,
+        size: int | Position | None = None,
+        layout: Sequence[str] | str | None = None,
+        goal: Position | str | None = None,
+        success: float = 0.95,
+        goal_reward: float = 100.0,
+        observation_noise: float = 0.0,
+    ) -> None:
+        grid = Grid(size, layout, goal, success, goal_reward)
+        super().__init__(GridEpisodes(1, grid, observation_noise), render_mode)
+
+
+class GridWorldVectorEnv(BatchEnv[GridEpisodes]):
+    """Many `GridWorldEnv`s, stepped as arrays.
+
+    Args:
+        num_envs, render_mode, max_episode_steps, autoreset_mode: As in `fitgym.envs.shells.BatchEnv`.
+        size, layout, goal, success, goal_reward, observation_noise: As in `GridWorldEnv`.
+    """
 
     def __init__(
         self,
@@ -178,11 +200,15 @@ class GridWorldVectorEnv(BatchEnv[GridEpisodes]):
         render_mode: str | None = None,
         max_episode_steps: int | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
-        **settings: Any,
+        *,
+        size: int | Position | None = None,
+        layout: Sequence[str] | str | None = None,
+        goal: Position | str | None = None,
+        success: float = 0.95,
+        goal_reward: float = 100.0,
+        observation_noise: float = 0.0,
     ) -> None:
-        super().__init__(_episodes(self.single, num_envs, **settings), render_mode, max_episode_steps, autoreset_mode)
-
-
-def _episodes(env: type[GridWorldEnv], count: int, /, observation_noise: float = 0.0, **settings: Any) -> GridEpisodes:
-    check_settings(env.__name__.replace("Env", "-v0"), settings, ["observation_noise", *keywords_of(env.grid_kind)])
-    return GridEpisodes(count, env.grid_kind(**settings), observation_noise)
+        grid = Grid(size, layout, goal, success, goal_reward)
+        super().__init__(
+            GridEpisodes(num_envs, grid, observation_noise), render_mode, max_episode_steps, autoreset_mode
+        )

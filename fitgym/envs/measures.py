@@ -8,6 +8,8 @@ import numpy as np
 
 from fitgym.common.arrays import Floats
 
+LONGEST_EPISODE = 1000  # An env with no time limit is judged on this many steps.
+
 
 @dataclass(frozen=True)
 class Measure:

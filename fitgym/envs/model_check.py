@@ -15,8 +15,11 @@ _FEWEST_STEPS = 25  # Of each env of a vector env.
 _MOST_CHECKED = 2000
 _SEED = 3_000_000  # Of no validation or test episode.
 _CLOSE = 1e-3  # Of the step that a value makes, beside float32's rounding.
+_SMALL_REWARD = 1e-2  # Smaller rewards are compared as if they had this size.
 _ROUNDING = 2e-5
+_IMPOSSIBLE = 1e-12  # A probability.
 _UNLIKELY = 5.0  # Standard deviations.
+_LEAST_SURPRISE = 1e-6  # In nats. It allows for rounding where the model is deterministic.
 
 
 def first_difference(model: Dynamics, env: AnyEnv, spaces: tuple[Any, Any]) -> tuple[str | None, int]:
@@ -77,18 +80,18 @@ def _compare(model: Dynamics, steps: Transitions, first_state: Any) -> str | Non
     # A table does not say where an episode ends.
     matches = (arrives | steps.terminated[:, None]) & (outcomes.terminated == steps.terminated[:, None])
     likelihood = (chances * matches).sum(axis=1)
-    if (likelihood <= 1e-12).any():
+    if (likelihood <= _IMPOSSIBLE).any():
         return "a step leads where the model's cannot"
 
     # Each outcome may be possible, and yet the rare ones come up far too often.
-    surprise = -np.log(np.maximum(chances, 1e-12))
+    surprise = -np.log(np.maximum(chances, _IMPOSSIBLE))
     expected = (chances * surprise).sum(axis=1)
     variance = (chances * (surprise - expected[:, None]) ** 2).sum()
-    if (-np.log(likelihood) - expected).sum() > _UNLIKELY * np.sqrt(variance) + 1e-6:
+    if (-np.log(likelihood) - expected).sum() > _UNLIKELY * np.sqrt(variance) + _LEAST_SURPRISE:
         return "its steps lead elsewhere more often than the model's"
 
     possible = outcomes.possible_rewards(steps.actions, matches & (chances > 0))
-    if not (np.abs(possible - steps.rewards[:, None]) <= _CLOSE * (1e-2 + np.abs(possible))).any(axis=1).all():
+    if not (np.abs(possible - steps.rewards[:, None]) <= _CLOSE * (_SMALL_REWARD + np.abs(possible))).any(axis=1).all():
         return "its rewards are not the model's"
     return None
 

@@ -26,9 +26,17 @@ class Found(NamedTuple):
 
 
 def model_of(env: AnyEnv | Dynamics) -> Dynamics:
-    """The model of one of fitgym's envs, a toy-text env, CartPole-v1 or Acrobot-v1. A model is its own.
+    """An env's built-in model, which says what any action does in any state.
 
-    Raises ValueError if there is none, or if it does not reproduce the env's own steps.
+    The model must first reproduce about 200 random steps of a copy of the env. So a wrapper, a subclass or a changed
+    constant cannot mislead it, unless those steps never meet the change. One of fitgym's envs with no wrapper needs no
+    check, since its steps and its model are the same code.
+
+    Args:
+        env: One of fitgym's envs, an env with a toy-text table `P`, CartPole-v1 or Acrobot-v1. A model is its own.
+
+    Raises:
+        ValueError: If there is no model, or if it does not reproduce the env's steps.
     """
     model, _, reason = find_model(env)
     if model is None:

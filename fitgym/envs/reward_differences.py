@@ -24,26 +24,28 @@ class Differences:
     def __init__(self) -> None:
         self._previous: Floats | float = np.nan
 
-    def __call__(self, rewards: Floats, starting_next: Bools) -> Floats:
+    def __call__(self, rewards: Floats | float, starting_next: Bools | bool) -> Floats:
         differences = np.where(np.isnan(self._previous), 0.0, rewards - self._previous)
         self._previous = np.where(starting_next, np.nan, rewards)
         return differences
 
 
 class RewardDifferences(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
-    """Pays a single env's reward less its reward one step before."""
+    """Pays a single env's reward less its reward one step before. An episode's first step earns nothing.
+
+    Args:
+        env: An env whose reward says how good the state is, such as `KVFDSearch-v0`.
+    """
 
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         gym.utils.RecordConstructorArgs.__init__(self)
         super().__init__(env)
-        self._previous: float | None = None
+        self._differences = Differences()
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        self._previous = None
+        self._differences = Differences()
         return self.env.reset(seed=seed, options=options)
 
     def step(self, action: Any) -> Any:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        difference = 0.0 if self._previous is None else float(reward) - self._previous
-        self._previous = float(reward)
-        return observation, difference, terminated, truncated, info
+        return observation, self._differences(float(reward), False).item(), terminated, truncated, info

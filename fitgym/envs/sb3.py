@@ -21,9 +21,12 @@ from fitgym.envs.shells import BatchEnv, Info
 class SB3VecEnv(VecEnv):
     """Lets Stable-Baselines3 train on a Gymnasium vector env: `PPO("MlpPolicy", SB3VecEnv(envs))`.
 
-    It acts as a `DummyVecEnv` of `Monitor`s does. SB3 expects an env to reset in the step that ends its episode, so
-    one of fitgym's is switched to that mode. One that cannot reset singly, as Gymnasium's own vector CartPole, is made
-    again as a loop over single envs.
+    It acts as a `DummyVecEnv` of `Monitor`s does, and training gives the same weights.
+
+    Args:
+        envs: An env from `gymnasium.make_vec`. SB3 expects an env to reset in the step that ends its episode, so one of
+            fitgym's is switched to that mode. One that cannot reset singly, such as Gymnasium's own vector CartPole, is
+            made again as a loop over single envs.
     """
 
     def __init__(self, envs: VectorEnv[Any, Any, Any]) -> None:

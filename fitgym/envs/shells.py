@@ -169,7 +169,24 @@ def checked_action(action: Any, count: int) -> int:
 
 
 class BatchEnv(_Shell[Batch], VectorEnv[Observation, Any, NDArray[Any]]):
-    """Env i of `reset(seed=s)` runs the episodes that a single env runs after `reset(seed=s + i)`."""
+    """The vector form of every fitgym env: `gym.make_vec("fitgym:GridWorld-v0", num_envs=1024)`.
+
+    It steps all envs at once as arrays, with the same code as the single env, and takes the same settings. After
+    `reset(seed=s)`, env `i` plays the episodes that a single env plays after `reset(seed=s + i)`. `np_random` holds
+    each env's generator.
+
+    `reset(options={"reset_mask": mask})` resets only some envs. Any other option of `reset` has one value for all
+    envs, or one row for each.
+
+    `num_envs` may be up to a million. For a fitting env the limit is 200,000, or fewer if their curves together would
+    pass 50 million samples.
+
+    Args:
+        episodes: The state of all envs. Each env builds this from `num_envs` and its own settings.
+        render_mode: "rgb_array" for `render()` to return a picture of each env.
+        max_episode_steps: The steps after which an episode is truncated, or -1 for no limit.
+        autoreset_mode: When an env whose episode has ended is reset: in the next step, in the same step, or never.
+    """
 
     metadata = _METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.utils.env_checker import data_equivalence
 
 from fitgym.envs.experience import AnyEnv
 from fitgym.envs.shells import NO_LIMIT, BatchEnv, SingleEnv
@@ -34,7 +35,7 @@ def any_vector_form(env: AnyEnv, count: int) -> AnyEnv:
     if spec is None or spec.additional_wrappers or spec.vector_entry_point is None or spec.max_episode_steps is None:
         return env
     with gym.make(spec) as fresh:
-        if type(fresh.unwrapped) is not type(env.unwrapped) or _constants(fresh) != _constants(env):
+        if type(fresh.unwrapped) is not type(env.unwrapped) or _is_changed(env, fresh):
             return env
     try:
         return gym.make_vec(spec, count)
@@ -42,7 +43,35 @@ def any_vector_form(env: AnyEnv, count: int) -> AnyEnv:
         return env
 
 
-def _constants(env: gym.Env[Any, Any]) -> dict[str, Any]:
-    """Its floats, texts and methods of its own. Counters change as it runs."""
-    own = vars(env.unwrapped).items()
-    return {name: value for name, value in own if isinstance(value, float | str) or callable(value)}
+def _is_changed(env: gym.Env[Any, Any], fresh: gym.Env[Any, Any]) -> bool:
+    """Whether any attribute differs from that of a `fresh` env, other than the state of an episode.
+
+    That state is what a fresh env leaves unset and an episode sets. Any other difference counts, even a counter's,
+    since to learn on the single env is only slower.
+    """
+    own = vars(env.unwrapped)
+    original = dict(vars(fresh.unwrapped))
+    differing = {name for name in own.keys() | original.keys() if not _are_equal(own.get(name), original.get(name))}
+    differing.discard("spec")
+    if not differing:
+        return False
+    if any(original.get(name) is not None for name in differing):
+        return True
+    _play_an_episode(fresh)
+    return any(vars(fresh.unwrapped).get(name) is None for name in differing)
+
+
+def _are_equal(first: Any, second: Any) -> bool:
+    try:
+        return bool(data_equivalence(first, second, exact=True))
+    except (TypeError, ValueError, RuntimeError):  # Arrays of other libraries have no one truth value.
+        return False
+
+
+def _play_an_episode(env: gym.Env[Any, Any]) -> None:
+    env.reset(seed=0)
+    env.action_space.seed(0)
+    while True:
+        _, _, terminated, truncated, _ = env.step(env.action_space.sample())
+        if terminated or truncated:
+            return

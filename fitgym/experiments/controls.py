@@ -22,6 +22,7 @@ class Random:
     """Takes every action with the same chance."""
 
     is_memoryless = True
+    uses_env_reward = False
 
     def __init__(self, env: AnyEnv, seed: int | None = None) -> None:
         self._observations, self._actions = spaces_of(env, "a control")
@@ -38,6 +39,8 @@ class Random:
 
 class NoPlanning(Random):
     """The greedy policy. It takes the best immediate reward in the env's model, and breaks ties at random."""
+
+    uses_env_reward = True
 
     def __init__(self, env: AnyEnv, seed: int | None = None) -> None:
         super().__init__(env, seed)

@@ -14,7 +14,7 @@ from fitgym.envs.measures import RETURN, Measure, declared, measure_of
 from fitgym.experiments.building import build, learn
 from fitgym.experiments.controls import LevenbergMarquardt
 from fitgym.experiments.entrants import AgentSource, entrant_for
-from fitgym.experiments.playing import FIRST_SEEDS, Played, Policy, Predictor, VectorEnv, play
+from fitgym.experiments.playing import FIRST_SEEDS, Played, Policy, Predictor, VectorEnv, play, play_from
 from fitgym.experiments.tasks import Task
 from fitgym.solvers.bellman import evaluate
 
@@ -35,15 +35,18 @@ class Scores:
 def score(
     task: Task | str, policy: Policy | AgentSource, episodes: int = 100, *, split: str = "test", seed: int = 0
 ) -> dict[str, float]:
-    """The task's own measure, and then the mean return.
+    """Score a policy on episodes that are the same for every agent.
 
     Args:
-        task: A Gymnasium id, or `Task.checked(id, settings)`.
+        task: A Gymnasium id, or `Task.checked(id, settings)` for an env with settings.
         policy: Anything with a `predict`. A class, "module:Class", "file.py:Class" or the name of one of fitgym's
             agents is first built and trained, as in a comparison.
         episodes: How many to play.
-        split: "validation" for tuning, or "test" for reporting.
-        seed: For an agent that is built here.
+        split: Which episodes: "validation" for tuning, or "test" for reporting.
+        seed: Seeds an agent that is built here.
+
+    Returns:
+        Scores by name: first the env's own measure, and then the mean return and any others.
     """
     check_choice("split", split, FIRST_SEEDS)
     check_count("episodes", episodes, 1, MAX_EPISODES)
@@ -71,7 +74,7 @@ def assess(task: Task, policy: Policy, episodes: int, split: str) -> Scores:
         runs = _play_all(task, envs, policy, FIRST_SEEDS[split])
         by_episode = {measure.name: np.concatenate([each.measures for each in runs])}
         by_episode[RETURN.name] = np.concatenate([each.returns for each in runs])
-        if isinstance(batch, FitEpisodes) and "true_theta" in runs[0].last_info:
+        if measure != BOX_ERROR and isinstance(batch, FitEpisodes) and "true_theta" in runs[0].last_info:
             theta, truth = (np.concatenate([each.last_info[name] for each in runs]) for name in ("theta", "true_theta"))
             by_episode |= _box_errors(batch, theta, truth)
         pooled = _pooled(by_episode, measure)
@@ -98,9 +101,9 @@ def measure_named(name: str, own: Measure) -> Measure:
 
 def _play_all(task: Task, envs: VectorEnv, policy: Policy, first_seed: int) -> list[Played]:
     """All episodes at once, or one after another for a policy that takes single observations only."""
-    observations = as_rows(envs.reset(seed=first_seed)[0])
-    if Predictor(policy, envs.single_action_space).takes_batches(observations):
-        return [play(envs, policy, seed=first_seed)]
+    observations = envs.reset(seed=first_seed)[0]
+    if Predictor(policy, envs.single_action_space).takes_batches(as_rows(observations)):
+        return [play_from(observations, envs, policy)]
     with closing(task.make_vec(1, capped=True)) as one:
         return [play(one, policy, seed=first_seed + number, batched=False) for number in range(envs.num_envs)]
 

@@ -101,9 +101,13 @@ def play(
     envs: VectorEnv, policy: Policy, gamma: float = 1.0, seed: int = FIRST_SEEDS["test"], batched: bool = True
 ) -> Played:
     """Play each env's first episode. Unless `batched`, there is one env, and the policy sees single observations."""
+    return play_from(envs.reset(seed=seed)[0], envs, policy, gamma, batched)
+
+
+def play_from(observations: Any, envs: VectorEnv, policy: Policy, gamma: float = 1.0, batched: bool = True) -> Played:
+    """As `play`, for envs whose reset has just given these `observations`."""
     predict = Predictor(policy, envs.single_action_space)
     measure = measure_of(envs)
-    observations, info = envs.reset(seed=seed)
     going = np.ones(envs.num_envs, dtype=bool)
     starting = np.ones(envs.num_envs, dtype=bool)
     returns, discounted, measures = np.zeros((3, envs.num_envs))

@@ -24,7 +24,6 @@ from fitgym.experiments.tasks import Task, as_json
 _PACKAGES = ("fitgym", "gymnasium", "stable-baselines3", "torch", "numpy", "scipy", "numba", "osqp", "highspy")
 _CURVE_EPISODES = 20
 _COMPARED_CURVE_POINTS = 6
-_IGNORE_REWARDS = ("random", "levenberg-marquardt")
 _ONE_RUN_AT_A_TIME = threading.Lock()  # SB3's random numbers are global, so a worker's threads would mix them.
 
 
@@ -60,7 +59,7 @@ def execute(run: Run, curve_points: int, callback: Callback | None = None) -> tu
     with _ONE_RUN_AT_A_TIME, _one_thread(run):
         built = run.build()
         agent = built.agent
-        _pretraining(run, built)  # Networks that are trained on first use are no part of this run's seconds.
+        _pretraining(built)  # Networks that are trained on first use are no part of this run's seconds.
         agent_settings = settings_of(built)
         curve: list[Record] = []
         start = time.perf_counter()
@@ -88,7 +87,7 @@ def execute(run: Run, curve_points: int, callback: Callback | None = None) -> tu
         "format_version": FORMAT_VERSION,
         "run": run.describe(),
         "measure": asdict(scores.measure),
-        "result": curve[-1] | calls | _pretraining(run, built),
+        "result": curve[-1] | calls | _pretraining(built),
         "uses_model": _uses_model(run, agent),
         "tuned": bool(getattr(agent, "is_tuned", False)),
         "agent_settings": agent_settings,
@@ -108,20 +107,18 @@ def record_of(run: Run) -> Record:
 
 def _one_thread(run: Run) -> AbstractContextManager[Any]:
     run.agent.load()
-    if "torch" not in sys.modules and run.agent.name != "dqmp":  # Importing it would take longer than a quick run.
+    if "torch" not in sys.modules:  # Importing it would take longer than a quick run.
         return one_blas_thread()
     from fitgym.networks.threads import one_thread
 
     return one_thread()
 
 
-def _pretraining(run: Run, built: Built) -> Record:
+def _pretraining(built: Built) -> Record:
     """The cost of the networks that came trained: the agent's own, and those behind the env's reward or start."""
     used = []
     episodes = declared(built.env, "episodes", None)
-    is_helped = getattr(episodes, "uses_networks", False) and run.agent.name not in _IGNORE_REWARDS
-    # DQMP has rewards of its own, so the env's reach it only through whitened strides.
-    if is_helped and (run.agent.name != "dqmp" or episodes.problem.steps == "whitened"):
+    if getattr(episodes, "uses_networks", False) and getattr(built.agent, "uses_env_reward", True):
         used.append(episodes.problem.networks)
     own = getattr(built.agent, "pretrained_networks", None)
     if own is not None and own not in used:

@@ -11,11 +11,10 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from fitgym.agents.interface import spaces_of
 from fitgym.common.storage import fingerprint
+from fitgym.envs.measures import LONGEST_EPISODE
 from fitgym.envs.plain_settings import plain
 from fitgym.envs.shells import NO_LIMIT
 from fitgym.solvers.fitting.function_model import FunctionModel
-
-STEP_CAP = 1000  # For an env without a time limit.
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,15 @@ class Task:
 
     @classmethod
     def checked(cls, env: str, settings: dict[str, Any] | None = None) -> "Task":
-        """Raises ValueError, with the valid choices, unless the env can be made and has discrete actions."""
+        """An env with settings, for `score`.
+
+        Args:
+            env: A Gymnasium id. Write "module:Id-v0" if a module registers it.
+            settings: The env's keywords, as JSON values.
+
+        Raises:
+            ValueError: Unless the env can be made and has discrete actions. The message lists the valid choices.
+        """
         module, _, name = env.removeprefix("fitgym:").rpartition(":")
         try:
             if module:
@@ -71,7 +78,7 @@ class Task:
     def step_limit(self) -> int:
         """The longest that a scored episode can be."""
         limit = self.settings.get("max_episode_steps") or self.spec.max_episode_steps
-        return STEP_CAP if limit in (None, NO_LIMIT) else int(limit)
+        return LONGEST_EPISODE if limit in (None, NO_LIMIT) else int(limit)
 
     def _limited(self, capped: bool) -> dict[str, Any]:
         if self.settings.get("max_episode_steps") == NO_LIMIT and not capped:
@@ -87,9 +94,10 @@ class Task:
 def check_names(owner: str, settings: dict[str, Any], taker: Any, others: list[str]) -> None:
     """List the keywords of `taker` if `settings` has another. One that takes any keyword checks its own."""
     parameters = inspect.signature(taker).parameters
-    if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters.values()):
-        for name in sorted(settings.keys() - {*parameters, *others}):
-            raise ValueError(f"{owner} has no setting {name!r}; it takes {', '.join([*parameters, *others])}")
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    unknown = sorted(settings.keys() - {*parameters, *others})
+    if unknown and not takes_any:
+        raise ValueError(f"{owner} has no setting {unknown[0]!r}; it takes {', '.join([*parameters, *others])}")
 
 
 def as_json(settings: dict[str, Any]) -> dict[str, Any]:

@@ -14,10 +14,17 @@ _STEP = 1e-5
 def cramer_rao(
     test: Test | str, theta: ArrayLike, noise: float, reference_time: float | None = None
 ) -> dict[str, Floats]:
-    """The least relative standard deviation of any unbiased estimate of E0, alpha, tau and E_ref.
+    """How well a test can determine a material at best: the Cramér-Rao bound.
 
-    `theta` is (..., 3), and `noise` the standard deviation of white Gaussian noise in the curve's unit.
-    E_ref is taken at `reference_time`, by default a tenth of the test's length.
+    Args:
+        test: The planned test, or the name of one of the paper's.
+        theta: The material, `[E0 in Pa, alpha, tau in s]`, or an array (..., 3) of them.
+        noise: The standard deviation of white Gaussian noise, in the curve's unit.
+        reference_time: The seconds at which `E_ref` is taken, by default a tenth of the test's length.
+
+    Returns:
+        For "E0", "alpha", "tau" and "E_ref", the least standard deviation of any unbiased estimate, as a share of the
+            true value.
     """
     test, theta = as_test(test), checked_theta("theta", theta)
     check_between("noise", noise, 0)

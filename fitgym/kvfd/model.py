@@ -16,10 +16,12 @@ from fitgym.kvfd.protocols import Test, from_spec
 
 
 class Model:
-    """The response of `test` as a function of the parameters that `prior` names.
+    """A test's curve as a function of the parameters that a prior bounds. Networks are trained for one of these.
 
-    Those are either (E0, alpha, tau) or (modulus, alpha, ratio), where `ratio = (tau / t)**alpha` and
-    `modulus = E0 (1 + ratio)` at t = `time_scale`, a tenth of the test's length.
+    Args:
+        test: A test, or the name of one of the paper's.
+        prior: Bounds on E0 (Pa), alpha and tau (s). Or bounds on `modulus = E0 (1 + ratio)`, alpha and
+            `ratio = (tau / t)**alpha`, where t is a tenth of the test's length.
     """
 
     code_limit = 16
@@ -41,7 +43,11 @@ class Model:
         return f"{self.test!r} under {self.prior!r}"
 
     def response(self, params: Floats) -> Floats:
-        """Curves (N, samples) for contiguous parameters (N, 3) inside the prior."""
+        """The curves (N, samples), in SI units.
+
+        Args:
+            params: A contiguous array (N, 3) of the prior's parameters, inside its bounds.
+        """
         return self.test.solver(self.theta(params))
 
     @property
@@ -56,7 +62,11 @@ class Model:
         return solver.series_weights(self.theta(params))
 
     def theta(self, params: Floats) -> Floats:
-        """The prior's parameters (..., 3) as [E0, alpha, tau]."""
+        """Convert to `[E0 in Pa, alpha, tau in s]`.
+
+        Args:
+            params: The prior's parameters, (..., 3).
+        """
         if self.searches_theta:
             return params
         modulus, alpha, ratio = params[..., 0], params[..., 1], params[..., 2]
@@ -67,7 +77,11 @@ class Model:
         return theta
 
     def params(self, theta: Floats) -> Floats:
-        """The inverse of `theta`."""
+        """Convert to the prior's parameters.
+
+        Args:
+            theta: `[E0 in Pa, alpha, tau in s]`, as (..., 3).
+        """
         if self.searches_theta:
             return theta
         ratio = (theta[..., 2] / self.time_scale) ** theta[..., 1]
@@ -85,6 +99,11 @@ class Model:
 
     @classmethod
     def from_spec(cls, spec: dict[str, Any]) -> "Model":
+        """The inverse of `spec`.
+
+        Args:
+            spec: Its JSON data.
+        """
         return cls(from_spec(spec["test"]), Prior.from_spec(spec["prior"]))
 
     def _check_tau_is_finite(self) -> None:

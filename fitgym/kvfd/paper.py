@@ -14,7 +14,11 @@ PAPER_PRIOR = Prior(E0=Uniform(10, 100_000), alpha=Uniform(0.01, 0.99), tau=Unif
 
 
 def paper_test(name: str) -> Test:
-    """One of `PAPER_TESTS`, with the paper's modulus convention and 250 even times."""
+    """One of the DQMP paper's tests, with 250 even times and the paper's convention for the modulus.
+
+    Args:
+        name: "relaxation", "load-unload", "creep" or "plate-creep".
+    """
     check_choice("test", name, PAPER_TESTS)
     return _paper_tests()[name]
 

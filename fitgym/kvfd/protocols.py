@@ -18,18 +18,23 @@ from fitgym.kvfd.probes import PROBES, Plate, Probe, check_probe
 
 MAX_SAMPLES = 20_000
 _SAME_TIME = 1e-10  # Times closer than this share of the test differ by rounding only.
+_SHORTEST_INTERVAL = 1e-13  # Between samples, as a share of the largest time.
 _CONTACT_NOISE = 0.02  # A first depth below this share of the peak can be read as no depth.
 
 
 class Test(ABC):
-    """What all tests share. Subclasses are frozen dataclasses."""
+    """A mechanical test: a probe, how it is driven, and when the response is sampled."""
 
     __test__ = False  # Tells pytest that this is no test case.
     probe: Probe
     times: Floats
 
     def response(self, theta: ArrayLike) -> Floats:
-        """Curves (..., len(times)) for parameters (..., 3), ordered [E0 in Pa, alpha, tau in s]."""
+        """Simulate a KVFD material's curves, as (..., len(times)) in SI units.
+
+        Args:
+            theta: The material, `[E0 in Pa, alpha, tau in s]`, or an array (..., 3) of them.
+        """
         checked = checked_theta("theta", theta)
         return self.solver(checked.reshape(-1, 3)).reshape(*checked.shape[:-1], len(self.times))
 
@@ -39,7 +44,11 @@ class Test(ABC):
         return self._build_solver(None)
 
     def response_of(self, material: Material) -> Callable[[Floats], Floats]:
-        """Curves (N, len(times)) for the parameters (N, k) of any material's prior, without input checks."""
+        """A function from parameters (N, k) to curves (N, len(times)), which does not check its input.
+
+        Args:
+            material: Any material. The parameters are those of its prior.
+        """
         if isinstance(material, KVFD):
             return partial(self._kvfd_response, material)
         return partial(self._build_solver(material.mode_spacing).of_material, material)
@@ -139,7 +148,14 @@ class _RampTest(Test):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Relaxation(_RampTest):
-    """Indent to `depth` at constant speed in `ramp` seconds, and hold. The response is the force."""
+    """Press to a depth at constant speed, and hold it. The response is the force in newtons, which relaxes.
+
+    Args:
+        probe: What presses on the sample, such as `Sphere(5e-6)`.
+        depth: In metres. For a `Plate` it is a strain, and the response a stress in Pa.
+        ramp: The seconds taken to reach that depth.
+        times: When the response is sampled, in seconds from the start of the ramp. Up to 20,000, in rising order.
+    """
 
     probe: Probe
     depth: float
@@ -160,10 +176,15 @@ class Relaxation(_RampTest):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LoadUnload(_RampTest):
-    """Indent to `depth` in `ramp` seconds, and withdraw at the same speed. The response is the force.
+    """Press to a depth, and withdraw at the same speed. The response is the force in newtons.
 
-    Unloading follows Ting's solution for a shrinking contact. `unloading="paper"` continues the
-    loading integral instead, as the DQMP paper does, which predicts a pulling force.
+    Args:
+        probe: What presses on the sample, such as `Sphere(5e-6)`.
+        depth: The greatest depth, in metres. For a `Plate` it is a strain, and the response a stress in Pa.
+        ramp: The seconds taken to reach that depth.
+        times: When the response is sampled, in seconds from the start of the ramp. Up to 20,000, in rising order.
+        unloading: "ting" lets the contact shrink, by Ting's solution. "paper" keeps the sample stuck to the probe, as
+            the DQMP paper does, which predicts a pulling force.
     """
 
     probe: Probe
@@ -187,7 +208,14 @@ class LoadUnload(_RampTest):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Creep(_RampTest):
-    """Raise the load to `force` at a constant rate in `ramp` seconds, and hold. The response is the depth."""
+    """Raise the force at a constant rate, and hold it. The response is the depth in metres, which creeps.
+
+    Args:
+        probe: What presses on the sample, such as `Sphere(5e-6)`.
+        force: In newtons. For a `Plate` it is a stress in Pa, and the response a strain.
+        ramp: The seconds taken to reach that force.
+        times: When the response is sampled, in seconds from the start of the ramp. Up to 20,000, in rising order.
+    """
 
     probe: Probe
     force: float
@@ -220,10 +248,16 @@ class Creep(_RampTest):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Measured(Test):
-    """Any `depth` history, taken as linear between its `times`. The response is the force.
+    """Any history of depth, taken as linear between its samples. The response is the force in newtons.
 
-    Depth counts from the undisturbed surface. If the first sample is already in contact, the depth is
-    taken to have risen linearly from zero at `contact_time`.
+    If the first sample is already in contact, the depth is taken to have risen linearly from zero at time zero. The
+    exception is a first depth below 2% of the peak, on a clock that began long before. Contact is then extrapolated
+    from the first two samples.
+
+    Args:
+        probe: What presses on the sample, such as `Sphere(5e-6)`.
+        times: Those of the samples, in seconds. Up to 20,000, in rising order.
+        depth: At each time, in metres from the undisturbed surface. A negative depth is out of contact.
     """
 
     probe: Probe
@@ -274,7 +308,7 @@ def _check_times(times: Floats) -> None:
         raise ValueError(f"times must be one-dimensional and not empty, got shape {times.shape}")
     if len(times) > MAX_SAMPLES:
         raise ValueError(f"{len(times):,} times are past the limit of {MAX_SAMPLES:,}; average them in blocks")
-    stalled = np.flatnonzero(np.diff(times) <= 1e-3 * _SAME_TIME * np.abs(times).max())
+    stalled = np.flatnonzero(np.diff(times) <= _SHORTEST_INTERVAL * np.abs(times).max())
     if stalled.size:
         i = stalled[0] + 1
         raise ValueError(f"times must increase, but times[{i}] = {times[i]:g} follows {times[i - 1]:g}")

@@ -8,16 +8,18 @@ from fitgym.common.arrays import check_choice, check_count
 
 @dataclass(frozen=True)
 class Recipe:
-    """Training settings. The defaults are what works; `"printed"` is the DQMP paper's choice.
+    """How to train the DIN and the DRN. The defaults are what works best, and "printed" is the DQMP paper's choice.
 
-    Attributes:
-        samples: Simulated curves, split 80/10/10 into training, validation and test sets.
+    Args:
+        samples: How many curves to simulate. They are split 80/10/10 into training, validation and test sets.
         epochs: Passes over the training set.
         width: Units in each LSTM layer.
-        din_loss: The squared distance in the unit box, or the paper's equation 7.
-        drn_form: A network that reads the measured curve and then scores any candidate, or the paper's,
-            with the residual in and one sigmoid for each action out.
-        drn_loss: Separate errors of the mean reward and of the differences between actions, or equation 6.
+        din_loss: "euclidean" for the squared distance to the truth, with each parameter as a share of its range.
+            "printed" for the paper's relative error, equation 7.
+        drn_form: "belief" for a network that reads the measured curve once, and can then score any candidate.
+            "printed" for the paper's, which reads the residual and scores each step of 1%.
+        drn_loss: "advantage" for squared errors of the mean reward and of the differences between actions. "printed"
+            for the paper's absolute error, equation 6.
         seed: Seeds the simulation and the first weights.
     """
 

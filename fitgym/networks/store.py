@@ -33,10 +33,12 @@ def shipped_name(label: str, model: CurveModel) -> str:
 
 
 def for_model(model: CurveModel, source: NetworkSource = None) -> Networks:
-    """Networks that were trained for `model`.
+    """Find networks that were trained for a model, or train and cache them.
 
-    `source` is networks, their file, or a recipe to train and cache. By default they are the shipped
-    ones if there are any, and otherwise those of the default recipe.
+    Args:
+        model: What they are to fit, such as `kvfd.Model("relaxation", kvfd.PAPER_PRIOR)`.
+        source: `Networks`, their file, a `Recipe` or a dict of its fields. By default they are those that come with
+            the package if there are any, and otherwise those of the default recipe.
     """
     if source is None:
         shipped = next(SHIPPED_FOLDER.glob(shipped_name("*", model)), None)

@@ -23,7 +23,16 @@ _KIND = "fitgym networks"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Networks:
-    """Get these from `for_model`, `train` or `Networks.load`. Their methods take codes in `vectors`."""
+    """A trained DIN and DRN. Get them from `for_model`, `train` or `Networks.load`.
+
+    Attributes:
+        model_spec: The test or function and the prior that they were trained for, as JSON data.
+        recipe: How they were trained.
+        vectors: The basic shapes (samples, size) in which they read a curve.
+        scaling: How a curve's coefficients in those shapes become their inputs.
+        modules: The torch modules, "din" and "drn".
+        scores: Their errors on the test curves, and the seconds that training took.
+    """
 
     model_spec: dict[str, Any]
     recipe: Recipe
@@ -31,20 +40,30 @@ class Networks:
     scaling: Scaling
     modules: nn.ModuleDict
     scores: dict[str, float]
-    """Figures on the test split, and the cost of training."""
 
     def __repr__(self) -> str:
         return f"Networks({self.recipe})"
 
     def check_trained_for(self, model: CurveModel) -> None:
+        """Raise ValueError unless they were trained for this model.
+
+        Args:
+            model: A test or function, with its prior.
+        """
         for part, spec in model.spec().items():
             if fingerprint(spec) != fingerprint(self.model_spec.get(part)):
                 raise ValueError(f"these networks were trained for another {part}, and cannot serve {model!r}")
 
     def lent_to(self, basis: Basis, own_model: CurveModel, params: Floats, noise: float) -> "Networks":
-        """These networks for another test under the same prior, whose curves have the relative `noise` in each code.
+        """These networks for another test under the same prior, with no training.
 
-        They read such a curve through the linear map that best turns that test's curves at `params` into their own.
+        A linear map converts that test's curves into those of the test that the networks know.
+
+        Args:
+            basis: The basic shapes of the other test.
+            own_model: The model that they were trained for.
+            params: The parameters (N, k) of the curves that the map is fitted to.
+            noise: That of each coefficient, as a share of the curve's length.
         """
         self.check_trained_for(own_model)
         codes = basis.codes(params)
@@ -61,15 +80,31 @@ class Networks:
         )
 
     def guess(self, codes: Floats, rest: Floats) -> Floats:
-        """The DIN's estimates (N, k), in the unit box."""
+        """The DIN's estimates (N, k), as shares of the prior's ranges.
+
+        Args:
+            codes: The curves' coefficients (N, size) in `vectors`.
+            rest: The sum of squares (N,) that those leave out.
+        """
         return self._run("din", self.scaling.curve_inputs(codes, rest))
 
     def belief(self, codes: Floats, rest: Floats) -> Floats:
-        """Where in the unit box the DRN places the truth, and its doubt, as (N, k + 1)."""
+        """Where the DRN places the truth, as shares of the prior's ranges, and then its doubt: (N, k + 1).
+
+        Args:
+            codes: The curves' coefficients (N, size) in `vectors`.
+            rest: The sum of squares (N,) that those leave out.
+        """
         return self._run("drn", self.scaling.curve_inputs(codes, rest))
 
     def printed_rewards(self, residuals: Floats, rest: Floats, energy: Floats) -> Floats:
-        """The global reward (N, 2**k) of each 1% move, from a DRN of the printed form."""
+        """The reward (N, 2**k) of each step of 1%, from a DRN of the printed form.
+
+        Args:
+            residuals: Their coefficients (N, size) in `vectors`.
+            rest: The sum of squares (N,) that those leave out.
+            energy: The measured curves' sums of squares (N,).
+        """
         return self._run("drn", residual_inputs(residuals, rest, energy))
 
     def _run(self, name: str, inputs: torch.Tensor) -> Floats:
@@ -89,6 +124,12 @@ class Networks:
 
     @classmethod
     def unpack(cls, metadata: dict[str, Any], arrays: Arrays) -> "Networks":
+        """The inverse of `pack`.
+
+        Args:
+            metadata: Its JSON data.
+            arrays: Its arrays, by name.
+        """
         recipe = Recipe(**metadata["recipe"])
         loaded = modules.build(recipe, len(metadata["model"]["prior"]), arrays["vectors"].shape[1])
         loaded.load_state_dict({name: torch.tensor(arrays[name]) for name in loaded.state_dict()})
@@ -96,8 +137,18 @@ class Networks:
         return cls(metadata["model"], recipe, arrays["vectors"], scaling, loaded, metadata["scores"])
 
     def save(self, path: PathLike) -> None:
+        """Write one file, which holds no pickle.
+
+        Args:
+            path: The file to write, by custom with the suffix `.safetensors`.
+        """
         write_archive(path, _KIND, FORMAT_VERSION, *self.pack())
 
     @classmethod
     def load(cls, path: PathLike) -> "Networks":
+        """Read saved networks.
+
+        Args:
+            path: The file that `save` wrote.
+        """
         return cls.unpack(*read_archive(path, _KIND, FORMAT_VERSION))

@@ -31,12 +31,12 @@ Watcher = Callable[[Networks, int, int], None]
 
 
 def train(model: CurveModel, recipe: Recipe | None = None, watch: Watcher | None = None) -> Networks:
-    """New networks for `model`. Each keeps the weights of the epoch that validated best.
+    """Train new networks. Each keeps the weights of the epoch that did best on the validation curves.
 
     Args:
-        model: What they learn from.
+        model: What they learn from, such as `kvfd.Model("relaxation", kvfd.PAPER_PRIOR)`.
         recipe: How much, and in what form.
-        watch: Called now and then from the first batch on, in place of a progress bar.
+        watch: Called now and then as `watch(networks, curves_read, total)`, in place of a progress bar.
     """
     start = time.perf_counter()
     recipe = recipe or Recipe()

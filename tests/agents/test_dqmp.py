@@ -10,7 +10,7 @@ from stable_baselines3.common.monitor import Monitor
 
 from fitgym import kvfd
 from fitgym.agents import DQMP, Agent, load
-from fitgym.agents.dqmp.lookahead import Settings, converge, q_values
+from fitgym.agents.dqmp.lookahead import converge, q_values
 from fitgym.agents.interface import own_generator
 from fitgym.envs.fitting.search import Problem
 from fitgym.solvers.fitting.basis import Basis
@@ -68,7 +68,7 @@ def test_q_values_are_algorithm_1_played_out_on_the_env(lookahead, tolerance):
         future = max(copy.deepcopy(after).step(second)[1] for second in range(8))
         expected.append(reward + 0.6 * (reward + 0.5 * future - reward))
     problem, search = env.episodes.problem, env.episodes.search
-    q, _ = q_values(problem, search, problem.frame(search), Settings(lookahead=lookahead))
+    q, _ = q_values(problem, search, problem.frame(search), DQMP(problem, lookahead=lookahead).settings)
     assert q[0] == pytest.approx(expected, abs=tolerance)
 
 
@@ -119,7 +119,7 @@ def test_the_search_works_for_any_number_of_parameters(k):
     problem = Problem(Basis.of(model), "whitened", None, 0.0)
     truth, start = model.prior.sample(10, 0), model.prior.sample(10, 1)
     found, _, converged = converge(
-        problem, problem.begin(*problem.basis.split(model.response(truth)), start), Settings()
+        problem, problem.begin(*problem.basis.split(model.response(truth)), start), DQMP(problem).settings
     )
     assert set(map(tuple, problem.signs)) == set(itertools.product([-1, 1], repeat=k))
     assert converged.all()

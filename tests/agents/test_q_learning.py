@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.envs.classic_control import CartPoleEnv
 from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from small_envs import RiverSwim
@@ -79,6 +82,27 @@ def test_a_vector_form_is_used_only_if_it_is_the_same_env():
     wrapped = gym.wrappers.TransformReward(gym.make("GridWorld-v0"), abs)
     assert [any_vector_form(env, 4) is env for env in (heavy, wrapped)] == [True, True]
     assert any_vector_form(gym.make("CartPole-v1"), 4).num_envs == 4
+
+
+class Tilted(CartPoleEnv):
+    def __init__(self):
+        super().__init__()
+        self.pushes = 1
+        self.is_windy = False
+        self.bias = np.zeros(4)
+        self.wind = None
+
+
+@pytest.mark.parametrize(("name", "value"), [("pushes", 2), ("is_windy", True), ("bias", np.ones(4)), ("wind", 3)])
+def test_any_changed_attribute_rules_out_the_vector_form_but_playing_does_not(name, value, monkeypatch):
+    monkeypatch.setitem(gym.registry, "Tilted-v0", replace(gym.spec("CartPole-v1"), id="Tilted-v0", entry_point=Tilted))
+    env = gym.make("Tilted-v0")
+    env.reset(seed=0)
+    while not env.step(0)[2]:
+        pass
+    assert any_vector_form(env, 4).num_envs == 4
+    setattr(env.unwrapped, name, value)
+    assert any_vector_form(env, 4) is env
 
 
 def test_it_fits_parameters():

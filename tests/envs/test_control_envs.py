@@ -137,7 +137,7 @@ def test_observation_noise_has_its_size_and_leaves_the_state_alone(name, setting
         ("GridWorld-v0", {"goal": (3, 10)}, "goal's column"),
         ("GridWorld-v0", {"goal": "far"}, "choose from 'random'"),
         ("GridWorld-v0", {"success": np.nan}, "success"),
-        ("GridWorld-v0", {"sise": 4}, "no setting 'sise'; it takes .*size"),
+        ("GridWorld-v0", {"sise": 4}, "unexpected keyword argument 'sise'"),
         ("CartPoleTrack-v0", {"track": -1}, "track"),
         ("CartPoleTrack-v0", {"observation_noise": -1}, "observation_noise"),
     ],

@@ -119,7 +119,7 @@ def test_a_measured_curve_of_another_test_gets_the_wide_prior():
         ({"curve": np.ones(250)}, "flat"),
         ({"curve": np.ones(7)}, "shape"),
         ({"curve": np.r_[np.arange(249), np.nan]}, "NaN"),
-        ({"nosie": 1}, "no setting 'nosie'; it takes test"),
+        ({"nosie": 1}, "unexpected keyword argument 'nosie'"),
     ],
 )
 def test_bad_settings_name_their_cause(settings, cause):

@@ -32,7 +32,7 @@ PEAKS = np.array([1.5, 2, 0.4, 0.8, 5, 0.7, 1.1, 8, 0.3])
 def test_the_search_env_needs_no_torch():
     code = "import sys, gymnasium; env = gymnasium.make('fitgym:KVFDSearch-v0'); env.reset(); env.step(0);"
     subprocess.run([sys.executable, "-c", code + "assert 'torch' not in sys.modules"], check=True)
-    with pytest.raises(TypeError, match="KVFDSearch-v0 has no setting 'reward'"):
+    with pytest.raises(TypeError, match="unexpected keyword argument 'reward'"):
         gym.make("KVFDSearch-v0", reward="drn")
 
 

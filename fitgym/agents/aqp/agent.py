@@ -1,8 +1,8 @@
 """The AQP agent."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, fields, replace
-from typing import Any, Self
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal, Self
 
 import gymnasium as gym
 import numpy as np
@@ -38,26 +38,62 @@ from fitgym.solvers.bellman import Dynamics, FiniteMDP, aqp
 from fitgym.solvers.bellman.features import Sigmoids
 from fitgym.solvers.fitting.function import Function
 
-_RECIPE_SETTINGS = ("feature_count", "scale", "samples", "attempts")
-_SOLVER_SETTINGS = tuple(field.name for field in fields(aqp.Settings))
 _CHUNK = 2048
+_EIGENVECTORS = 100
+_OSQP_ROUNDS = 2
+
+
+@dataclass(frozen=True)
+class _Choices:
+    """The settings that the user gave, which overrule those that suit the model."""
+
+    features: str | OwnFeatures
+    planning: dict[str, Any]
+    solver: dict[str, Any]
+
+    def applied_to(self, recipe: Recipe, lists_states: bool) -> Recipe:
+        features = _feature_kind(self.features, recipe.features, lists_states)
+        solver = recipe.solver | self.solver
+        if solver.get("backend") == "osqp" and "rounds" not in self.solver:  # That route always has LP rounds.
+            solver["rounds"] = solver.get("rounds") or _OSQP_ROUNDS
+        aqp.Settings(**solver)  # Refuses bad values now, and not in `learn`.
+        if features == "laplacian":
+            recipe = replace(recipe, feature_count=_EIGENVECTORS)
+        return replace(recipe, features=features, solver=solver, **self.planning)
 
 
 class AQP:
-    """Fits a linear value function to a model of the env by a QP and LP rounds, and acts greedily on it.
+    """Approximate quadratic programming: plans with a model of the env.
 
-    It uses the env's built-in model if that reproduces the env's own steps, and otherwise learns one.
+    It fits a linear value function to the model by one quadratic program (QP) and some rounds of linear programs, and
+    takes the action whose outcome has the best value. It uses the env's built-in model if that reproduces the env's own
+    steps, and otherwise learns one. A setting that is left out gets a default that suits the kind of model.
 
     Args:
-        env: An env with discrete actions and vector or discrete observations, or a model: a `FiniteMDP`, a
+        env: An env with discrete actions and vector or discrete observations. Or a model: a `FiniteMDP`, a
             `Simulator` or any other `Dynamics`.
-        gamma: The discount; by default one that suits a given model, and 0.99 for a learned one.
+        gamma: The discount for each step, between 0 and 1.
         seed: Seeds the features, the sampled states, exploration and the env's first reset.
-        features: "auto", "sigmoid", "laplacian", "one-hot", a function from states (N, d) to features (N, k),
-            or an array with one row for each state.
-        method: "auto", or "printed" for the paper's method unchanged.
+        features: What the value is linear in: "auto"; "sigmoid", for random sigmoids; "laplacian", for eigenvectors of
+            the graph of transitions; "one-hot", for one feature a state; a function from states (N, d) to features
+            (N, k); or an array with a row for each state. A constant is added to sigmoids and to your own.
+        method: "auto", or "printed" for the paper's method unchanged: 50 sigmoids of the raw state, hard constraints,
+            one round, and neither `whiten` nor `shift`.
         model: "auto"; "given" to require a built-in model; or "learned" to ignore it.
-        settings: `feature_count`, `scale`, `samples`, `attempts`, and the fields of the solver's `Settings`.
+        feature_count: How many sigmoids or eigenvectors.
+        scale: The standard deviation of the sigmoids' weights, on inputs whose own is 1.
+        samples: How many states to sample, if the model does not list them.
+        attempts: How many times to solve with new sigmoids. The best policy is kept.
+        rounds: The most rounds after the QP.
+        robustness: The paper's C. Above 0, each round also keeps the values small, so noise moves them less.
+        slack: The cost of violating a constraint, or None to forbid that.
+        whiten: If false, the QP minimises the features' raw weights, as the paper does, and not the values.
+        shift: If false, the QP measures the values from zero, as the paper does, and not from the lowest possible.
+        backend: "direct", the default, takes the quickest solver for each program. "osqp" sends every QP to OSQP and
+            every linear program to HiGHS. "cvxpy" solves the same programs, written plainly, on all rows at once.
+        tolerance: The violation of a constraint that the solvers aim for, as a share of the largest reward. Usually
+            1e-5. A solution is refused at ten times that.
+        time_limit: The seconds that one attempt may take, by default 120.
     """
 
     def __init__(
@@ -68,12 +104,36 @@ class AQP:
         features: str | OwnFeatures = "auto",
         method: str = "auto",
         model: str = "auto",
-        **settings: Any,
+        *,
+        feature_count: int | None = None,
+        scale: float | None = None,
+        samples: int | None = None,
+        attempts: int | None = None,
+        rounds: int | None = None,
+        robustness: float | None = None,
+        slack: float | Literal["auto"] | None = "auto",
+        whiten: bool | None = None,
+        shift: bool | None = None,
+        backend: Literal["direct", "osqp", "cvxpy"] | None = None,
+        tolerance: float | None = None,
+        time_limit: float | None = None,
     ) -> None:
         check_choice("method", method, ("auto", "printed"))
         check_choice("model", model, ("auto", "given", "learned"))
         self.method = method
-        self._choices = features, gamma, settings
+        solver = _given(
+            rounds=rounds,
+            robustness=robustness,
+            whiten=whiten,
+            shift=shift,
+            backend=backend,
+            tolerance=tolerance,
+            time_limit=time_limit,
+        )
+        if slack != "auto":
+            solver["slack"] = slack
+        planning = _given(gamma=gamma, feature_count=feature_count, scale=scale, samples=samples, attempts=attempts)
+        self._choices = _Choices(features, planning, solver)
         self._own: OwnFeatures | None = None if isinstance(features, str) else features
         self._rng = own_generator(seed)
         self._plan: Plan | None = None
@@ -95,31 +155,33 @@ class AQP:
         self._gathering = Gathering(env, self._rng, seeded=seed is not None)
         self._shape, self._first_state, self._first_action = self._gathering.shape, 0, self._gathering.first_action
         is_discrete = self._gathering.is_discrete
-        self.recipe = self._amended(TABLE_RECIPE if is_discrete else LEARNED_RECIPE, listed=is_discrete)
+        self.recipe = self._choices.applied_to(
+            TABLE_RECIPE if is_discrete else LEARNED_RECIPE, lists_states=is_discrete
+        )
 
     @classmethod
     def from_log(
-        cls, log: Mapping[str, ArrayLike] | Any, gamma: float | None = None, seed: int | None = None, **settings: Any
+        cls,
+        log: Mapping[str, ArrayLike] | Any,
+        gamma: float | None = None,
+        seed: int | None = None,
+        **aqp_keywords: Any,
     ) -> Self:
         """An agent that has learned its model from logged transitions, with no env.
 
         Args:
             log: A Minari dataset, or a dict of arrays with one row for each step, in order: `observations`, `actions`,
                 `rewards`, `next_observations`, `terminations` and, if any episode was cut short, `truncations`.
-            gamma: The discount.
+            gamma: The discount for each step, by default 0.99.
             seed: Seeds the features and the sampled states.
-            settings: As for `AQP`.
+            **aqp_keywords: Passed on to `AQP`.
         """
         logged = read_log(log, None)
-        return cls(LoggedEnv(logged), gamma, seed, model="learned", **settings).learn_from(logged)
-
-    def _amended(self, recipe: Recipe, listed: bool) -> Recipe:
-        features, gamma, settings = self._choices
-        return _amended(recipe, _feature_kind(features, recipe.features, listed), gamma, settings)
+        return cls(LoggedEnv(logged), gamma, seed, model="learned", **aqp_keywords).learn_from(logged)
 
     def _use(self, model: Dynamics) -> None:
         domain = as_printed(domain_of(model)) if self.method == "printed" else domain_of(model)
-        self.recipe = self._amended(domain.recipe, listed=domain.table is not None)
+        self.recipe = self._choices.applied_to(domain.recipe, lists_states=domain.table is not None)
         self._domain = replace(domain, recipe=self.recipe)
         check_size(self._domain)
 
@@ -158,9 +220,14 @@ class AQP:
         return self._learned().simulator_calls
 
     def learn(self, total_timesteps: int | None = None, callback: Callback | None = None) -> Self:
-        """Plan on a given model, which takes no env steps, or learn one from `total_timesteps`, by default 50,000.
+        """Plan on a given model, or learn a model and plan on that. It warns if it ends no better than random actions.
 
-        Raises `SolveError` if there is no sound solution, and warns if the policy is no better than a random one.
+        Args:
+            total_timesteps: The env steps to learn a model from, by default 50,000. A given model takes none.
+            callback: Called now and then as `callback(done, total)`, in place of a progress bar.
+
+        Raises:
+            SolveError: If the QP is infeasible, unbounded or inaccurate, or if time runs out. Its `status` says which.
         """
         if self._gathering is None:
             with one_blas_thread():  # The matrices are too thin to gain from threads.
@@ -180,7 +247,11 @@ class AQP:
         return self
 
     def learn_from(self, log: Mapping[str, ArrayLike] | Any) -> Self:
-        """Add a log, as `from_log` takes it, to what a learned model is fitted to, and solve that model."""
+        """Add logged transitions to those that a learned model is fitted to, and plan again.
+
+        Args:
+            log: A Minari dataset or a dict of arrays, as `from_log` takes.
+        """
         if self._gathering is None:
             raise ValueError("this agent has a given model, or no env; make it with model='learned' to use a log")
         with one_blas_thread():
@@ -212,7 +283,11 @@ class AQP:
         return self._plan
 
     def action_values(self, observation: ArrayLike) -> Floats:
-        """Q for one observation, as (actions,), or for a batch."""
+        """The discounted return that it expects of each action, along the last axis.
+
+        Args:
+            observation: One observation, or a batch with one in each row.
+        """
         chosen = self._learned()
         rows, shape = observation_rows(observation, self._shape)
         states = self.model.states_of(rows - self._first_state)
@@ -232,12 +307,27 @@ class AQP:
         episode_start: NDArray[np.bool_] | None = None,
         deterministic: bool = True,
     ) -> tuple[Ints, Any]:
+        """Choose the action with the highest value.
+
+        Args:
+            observation: One observation, or a batch with one in each row.
+            state: Returned as it is. It is there for Stable-Baselines3's tools.
+            episode_start: Not used, for the same reason.
+            deterministic: If false, ties are broken at random.
+
+        Returns:
+            The action or the array of actions, and `state`.
+        """
         q = self.action_values(observation)
         actions = greedy(q.reshape(-1, q.shape[-1]), None if deterministic else self._rng)
         return (actions + self._first_action).reshape(q.shape[:-1]), state
 
     def sample_observations(self, count: int) -> Floats:
-        """The observation of every state if the model lists them, and otherwise of `count` sampled ones."""
+        """Observations that cover the model: those of every state, if it lists them.
+
+        Args:
+            count: How many to sample otherwise.
+        """
         if isinstance(self.model, CountedModel):
             raise ValueError("a model of counts is a table already, and gives no states to start another from")
         table = self.domain.table
@@ -246,6 +336,11 @@ class AQP:
         return seen.reshape(-1, *self._shape)
 
     def save(self, path: PathLike) -> None:
+        """Write the value function and the model, unless that is your own code.
+
+        Args:
+            path: The file to write, by custom with the suffix `.safetensors`.
+        """
         chosen = self._learned()
         (model, arrays), (result, weights) = packing.pack_model(self.model), packing.pack_result(chosen.result)
         if chosen.values is not None:
@@ -265,9 +360,14 @@ class AQP:
         features: OwnFeatures | None = None,
         function: Function | str | None = None,
     ) -> Self:
-        """A file holds no code, so pass again a simulator, features on sampled states, or a fitted function.
+        """Read a saved agent. A file holds no code, so pass again whatever code was your own.
 
-        An `env` must have the agent's spaces. An agent with a learned model then learns a new one there, if asked.
+        Args:
+            path: The file that `save` wrote.
+            env: Your `Simulator`, or an env with the agent's spaces. An agent with a learned model can learn a new one
+                there.
+            features: Your function from states to features.
+            function: The function that `CurveFit-v0` fits.
         """
         data, arrays = read_agent(path, "AQP")
         shape, first_state, first_action = data["interface"]
@@ -282,7 +382,7 @@ class AQP:
         if env is not None and not isinstance(env, Dynamics):
             check_same_spaces(path, env, agent._shape, agent.model.actions, first_action)
             if agent.learns_model:
-                agent._choices = features or "auto", agent.gamma, {}
+                agent._choices = _Choices(features or "auto", {"gamma": agent.gamma}, {})
                 agent._gathering = Gathering(env, agent._rng, seeded=False)
         result = packing.unpack_result(data["result"], arrays)
         if "values" in arrays:
@@ -309,23 +409,17 @@ def _feature_kind(features: str | OwnFeatures, default: str, listed: bool) -> st
     return kind
 
 
-def _amended(recipe: Recipe, features: str, gamma: float | None, settings: dict[str, Any]) -> Recipe:
-    for name in settings:
-        check_choice("AQP setting", name, _RECIPE_SETTINGS + _SOLVER_SETTINGS)
-    solver = recipe.solver | {name: settings[name] for name in _SOLVER_SETTINGS if name in settings}
-    if solver.get("backend") == "osqp" and "rounds" not in settings:  # That route always has LP rounds.
-        solver["rounds"] = solver.get("rounds") or 2
-    own = {"feature_count": 100} if features == "laplacian" else {}
-    own |= {name: settings[name] for name in _RECIPE_SETTINGS if name in settings}
-    aqp.Settings(**solver)  # Refuses bad values now, and not in `learn`.
-    return replace(recipe, gamma=recipe.gamma if gamma is None else gamma, features=features, solver=solver, **own)
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def _interface(env: AnyEnv | Dynamics, model: Dynamics) -> tuple[tuple[int, ...], int, int]:
     """The shape of an observation, and the numbers of the first state and the first action."""
     if isinstance(env, Dynamics):
         state = model.sample_states(1, np.random.default_rng(0))[0]
-        return () if isinstance(model, FiniteMDP) else (4,) if isinstance(model, Grid) else state.shape, 0, 0
+        if isinstance(model, FiniteMDP):
+            return (), 0, 0
+        return (4,) if isinstance(model, Grid) else state.shape, 0, 0
     observations, actions = spaces_of(env, "AQP")
     first_state = int(observations.start) if isinstance(observations, gym.spaces.Discrete) else 0
     return observations.shape or (), first_state, int(actions.start)

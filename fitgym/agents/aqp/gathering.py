@@ -22,6 +22,7 @@ MAX_ACTIONS = 64  # For continuous states, where each action has a regression of
 _FIRST_ROUND = 0.1  # Of the budget, and at most:
 _LONGEST_FIRST_ROUND = 5000
 _ROUNDS = 9  # After the first. The last is for choosing between policies.
+_LAST_ROUND = 1.5  # With fewer steps left than this many rounds', the last one begins.
 _LOG_SOLVES = 3
 
 
@@ -71,7 +72,7 @@ class Gathering:
             yield done + explorer.num_timesteps - before
             return
         while done < budget:
-            is_last = budget - done < 1.5 * budget / (_ROUNDS + 1)
+            is_last = budget - done < _LAST_ROUND * budget / (_ROUNDS + 1)
             if learner.has_signal or is_last:
                 learner.solve(recipe, features)
                 yield done

@@ -8,10 +8,10 @@ import numpy as np
 from fitgym.agents.aqp.domains import Recipe, regression_domain
 from fitgym.agents.aqp.planning import OwnFeatures, Plan, plan, simulated_return
 from fitgym.agents.aqp.regression import RegressionModel
-from fitgym.agents.judging import LONGEST_EPISODE
 from fitgym.common.arrays import Floats, Ints
 from fitgym.common.errors import SolveError
 from fitgym.envs.experience import Experience, Observations, Transitions
+from fitgym.envs.measures import LONGEST_EPISODE
 from fitgym.solvers.bellman import Outcomes
 
 _LONGEST_HOLDS = (1, 30, 4, 30, 12)  # Episode by episode. Held actions go further than random ones.

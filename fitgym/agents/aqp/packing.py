@@ -22,6 +22,7 @@ from fitgym.solvers.fitting.basis import Basis
 from fitgym.solvers.fitting.function import Function
 
 Data = dict[str, Any]
+_PLAIN_MODELS: dict[str, type[Grid | Cart]] = {"maze": Maze, "grid": Grid, "cart": Cart}  # A maze is a grid too.
 
 
 def pack_model(model: Dynamics) -> tuple[Data, Arrays]:
@@ -34,7 +35,7 @@ def pack_model(model: Dynamics) -> tuple[Data, Arrays]:
         arrays = {"chances": matrix.data, "indices": matrix.indices, "indptr": matrix.indptr, "rewards": model.rewards}
         return {"kind": "table"}, arrays
     if isinstance(model, Grid | Cart):
-        kind = "maze" if isinstance(model, Maze) else "grid" if isinstance(model, Grid) else "cart"
+        kind = next(name for name, each in _PLAIN_MODELS.items() if isinstance(model, each))
         return {"kind": kind, "settings": model.spec()}, {}
     if isinstance(model, FitDynamics):
         problem = model.problem
@@ -53,12 +54,8 @@ def unpack_model(data: Data, arrays: Arrays, function: Function | str | None) ->
             return CountedModel(cells_from_spec(data["cells"], None), arrays["visited"], _unpack_table(arrays))
         case "table":
             return _unpack_table(arrays)
-        case "grid":
-            return Grid(**data["settings"])
-        case "maze":
-            return Maze(**data["settings"])
-        case "cart":
-            return Cart(**data["settings"])
+        case "maze" | "grid" | "cart":
+            return _PLAIN_MODELS[data["kind"]](**data["settings"])
         case "acrobot":
             return Acrobot()
         case "fit":

@@ -18,6 +18,7 @@ OwnFeatures = Callable[[States], ArrayLike] | ArrayLike
 MAX_ENTRIES = 200_000_000  # Of the constraint matrix: 1.6 GB, of which two are held at once.
 MAX_ONE_HOT_STATES = 1_000_000
 _SCORED_EPISODES = 32
+_CONSTANT_INPUT = 1e-9  # The spread, as a share of its size, below which an input does not vary.
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,7 @@ def draw_features(domain: Domain, own: OwnFeatures | None, states: States, rng: 
     weights = np.exp(-domain.anchor_decay * inputs[:, -1])
     anchors = inputs[rng.choice(len(inputs), domain.recipe.feature_count, p=weights / weights.sum())]
     spread = inputs.std(axis=0)
-    varied = spread > 1e-9 * np.abs(inputs).max(axis=0)
+    varied = spread > _CONSTANT_INPUT * np.abs(inputs).max(axis=0)
     return Features(domain, Sigmoids.anchored(anchors, domain.recipe.scale * varied / np.where(varied, spread, 1), rng))
 
 
@@ -156,7 +157,9 @@ class _TablePlanner:
             actions = policy(weights)
             value = float(evaluate(mdp, actions, recipe.gamma).mean())
             # A far corner that never gets to the goal hardly shows in the value.
-            return value - abs(value) * (must_reach and reach(mdp, actions) < 1)
+            if must_reach and reach(mdp, actions) < 1:
+                return value - abs(value)
+            return value
 
         samples = aqp.Samples(
             features, mdp.transitions if features is None else mdp.transitions @ features, mdp.rewards

@@ -19,11 +19,16 @@ _MOST_FITTED = 12_000
 _ENDING_COSINES = 100
 _MOST_CONTINUING = 3000  # Examples of going on, for the chance of termination.
 _ENDING_RIDGE = 1e-4
+_SURELY_GOES_ON = -2  # The log odds of termination below which a step is far from the boundary.
 _NEWTON_STEPS = 30
+_SHORTEST_STEP = 1e-9  # In log odds.
+_LEAST_GAIN = 1e-2  # In log-likelihood, for a Newton step to be worth taking.
+_LEAST_CURVATURE = 1e-9  # An example with less adds nothing to the Hessian.
 _MOST_PRODUCTS = 12  # With more values than this, only their squares are features, and not all their products.
 _MARGIN = 0.1  # How far past the range that was seen a prediction may go, as a share of it.
 _INVARIANT = 1e-8  # The variance below which a polynomial of the standardised state counts as constant.
 _JUMP = 4.0  # Times the error that nine steps in ten stay below.
+_LEAST_JUMP = 1e-3  # In deviations of the change, for an output that is fitted almost exactly.
 _HITS_ON_A_WALL = 3
 _KEPT_STATES = 4000
 _CELLS_PER_DEVIATION = 2
@@ -229,7 +234,7 @@ def _without_jumps(features: Floats, taken: Ints, targets: Floats, coefficients:
     for action in np.unique(taken):
         errors[taken == action] -= features[taken == action] @ coefficients[:, action]
     errors = np.abs(errors)
-    smooth: Bools = (errors <= _JUMP * np.quantile(errors, 0.9, axis=0) + 1e-3 * targets.std(axis=0)).all(axis=1)
+    smooth: Bools = (errors <= _JUMP * np.quantile(errors, 0.9, axis=0) + _LEAST_JUMP * targets.std(axis=0)).all(axis=1)
     return smooth
 
 
@@ -257,7 +262,7 @@ def _fit_endings(after: Floats, steps: Transitions, actions: int, waves: Floats,
     left_out = np.setdiff1d(np.flatnonzero(~steps.terminated), rows)
     weights = np.ones(len(rows))
     sampled = np.isin(rows, going[: _MOST_CONTINUING // 3])
-    weights[sampled] += len(left_out) / max(sampled.sum(), 1) * (features(rows[sampled]) @ odds < -2)
+    weights[sampled] += len(left_out) / max(sampled.sum(), 1) * (features(rows[sampled]) @ odds < _SURELY_GOES_ON)
     weights[steps.terminated[rows]] = steps.terminated.sum() / len(ended)
     endings[:, 0] = _logistic(features(rows), steps.terminated[rows], odds, weights)
     return endings
@@ -277,13 +282,13 @@ def _logistic(features: Floats, outcomes: Floats, odds: Floats, weights: Floats 
         chances = expit(features @ odds)
         gradient = features.T @ (weights * (chances - outcomes)) + _ENDING_RIDGE * odds
         curvature = weights * chances * (1 - chances)
-        near = curvature > 1e-9
+        near = curvature > _LEAST_CURVATURE
         hessian = (features[near].T * curvature[near]) @ features[near] + _ENDING_RIDGE * np.eye(len(odds))
         step = np.linalg.solve(hessian, gradient)
-        if gradient @ step < 1e-2:
+        if gradient @ step < _LEAST_GAIN:
             break
         before = loss(odds)
-        while loss(odds - step) > before and np.abs(step).max() > 1e-9:
+        while loss(odds - step) > before and np.abs(step).max() > _SHORTEST_STEP:
             step /= 2
         odds = odds - step
     return odds

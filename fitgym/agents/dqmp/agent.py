@@ -2,16 +2,16 @@
 
 import math
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fitgym.agents.dqmp.lookahead import Settings, beam_width, converge, q_values
 from fitgym.agents.interface import AnyEnv, Callback, greedy, observation_rows, own_generator, read_agent, write_agent
-from fitgym.common.arrays import Bools, Floats, Ints, check_choice, check_within
+from fitgym.common.arrays import Bools, Floats, Ints, check_within
 from fitgym.common.progress import position_bar
 from fitgym.common.storage import PathLike
 from fitgym.common.threads import in_threads
@@ -35,7 +35,13 @@ _CHUNK = 256 * 64 * 16  # Values in the lookahead of searches that step together
 
 @dataclass(frozen=True)
 class Estimates:
-    """What `DQMP.fit` found, over the leading axes of the curves."""
+    """What `DQMP.fit` found, over the leading axes of the curves.
+
+    Attributes:
+        theta: The parameters, along the last axis. For KVFD they are `[E0 in Pa, alpha, tau in s]`.
+        steps: How many steps each search took.
+        converged: Whether it stopped before `max_steps`.
+    """
 
     theta: Floats
     steps: Ints
@@ -43,17 +49,28 @@ class Estimates:
 
 
 class DQMP:
-    """Looks two steps ahead on a reward that blends the fit of the curve with the DRN's hidden reward.
+    """Deep Q-learning of model parameters: searches for the parameters behind a curve.
+
+    It looks two steps ahead. Its reward blends how well the curve fits with the *hidden* reward, which is how close to
+    the truth a network (the DRN) thinks the parameters are.
 
     Args:
         env: A fitting env such as `KVFDFit-v0`, single or vector.
-        global_weight: Equation 3's beta_g. At 0 there is no hidden reward: the paper's Q-learning baseline.
-        hidden_weight: Equation 4's beta_theta. By default the two are the paper's 0.02 and 0.6. On steps of 1%
-            both are 1 unless `global_weight` is given, since any curve reward stalls those in the valley of good fits.
-        networks: `Networks`, their file or a `Recipe`. By default the env's.
-        seed: Breaks ties between actions when `predict` is not deterministic.
-        pretrained: If false, `learn` trains new networks from `seed`, by the `Recipe` in `networks` if there is one.
-        settings: The fields of `Settings`, such as `gamma` and `max_steps`.
+        global_weight: The weight w of the blend, from 0 to 1, against that of the fit alone. At 0 there is no hidden
+            reward, which is the paper's Q-learning baseline. The default is the paper's 0.02 on whitened steps. On
+            steps of 1% it is 1, since any reward for the fit stalls those.
+        networks: `Networks`, their file, or a `Recipe` to train them by. By default the env's.
+        seed: Seeds the breaking of ties, and any training of networks.
+        hidden_weight: The hidden reward's share h of the blend, from 0 to 1. The default is the paper's 0.6, or 1 on
+            steps of 1% unless `global_weight` is given.
+        pretrained: If false, `learn` trains new networks, by the `Recipe` in `networks` if there is one.
+        gamma: The weight of the second step's reward, from 0 to 1.
+        learning_rate: How far an action's value moves toward its two-step return, from 0 to 1.
+        lookahead: "linear" takes the second step's curves from the Jacobian, and "exact" computes them.
+        tolerance: The least gain in reward that counts. 1e-6 is 0.002% of the RMS residual. On whitened steps, `fit`
+            has converged once no action changes the reward by this much.
+        patience: On steps of 1%, `fit` has converged after this many steps without such a gain.
+        max_steps: The steps after which `fit` gives up, and reports that it did not converge.
     """
 
     def __init__(
@@ -64,7 +81,13 @@ class DQMP:
         seed: int | None = None,
         hidden_weight: float | None = None,
         pretrained: bool = True,
-        **settings: Any,
+        *,
+        gamma: float = 0.5,
+        learning_rate: float = 0.6,
+        lookahead: Literal["linear", "exact"] = "linear",
+        tolerance: float = 1e-6,
+        patience: int = 40,
+        max_steps: int = 1000,
     ) -> None:
         given = _problem_of(env)
         hidden_only = global_weight is None and given.steps == "percent"
@@ -74,10 +97,8 @@ class DQMP:
             hidden_weight = 1.0 if hidden_only else HIDDEN_WEIGHT
         check_within("hidden_weight", hidden_weight, 0, 1)
         check_within("global_weight", global_weight, 0, 1)
-        for name in settings:
-            check_choice("DQMP setting", name, [field.name for field in fields(Settings)])
         self.weights = {"global_weight": float(global_weight), "hidden_weight": float(hidden_weight)}
-        self.settings = Settings(**settings)
+        self.settings = Settings(gamma, learning_rate, lookahead, tolerance, patience, max_steps)
         self.observation_space = observation_space(given)
         self._given, self._source = given, networks or given.networks
         self._rng = own_generator(seed)
@@ -97,6 +118,11 @@ class DQMP:
         return self.networks if self._recipe is None and self._asks_drn else None
 
     @property
+    def uses_env_reward(self) -> bool:
+        """It has rewards of its own, so the env's reach it only through the length of whitened steps."""
+        return self._given.steps == "whitened"
+
+    @property
     def _asks_drn(self) -> bool:
         return self.weights["global_weight"] > 0 and not self._given.model.has_twins
 
@@ -113,7 +139,12 @@ class DQMP:
         return self.networks.recipe.samples if self._asks_drn or self._recipe else 0
 
     def learn(self, total_timesteps: int | None = None, callback: Callback | None = None) -> Self:
-        """Load or train the networks. They learn from simulated curves, so no env steps are taken."""
+        """Load or train the networks. They learn from simulated curves, so it takes no env steps.
+
+        Args:
+            total_timesteps: Not used.
+            callback: Called as `callback(done, total)` while it trains its own networks, in place of a progress bar.
+        """
         if self._recipe is None:
             _ = self.problem
             return self
@@ -143,7 +174,17 @@ class DQMP:
         episode_start: NDArray[np.bool_] | None = None,
         deterministic: bool = True,
     ) -> tuple[Ints, Any]:
-        """The action with the highest Q value. The agent sees nothing but the observation."""
+        """Choose the action with the highest value. The agent knows the test, but not the truth.
+
+        Args:
+            observation: One observation, or a batch with one in each row.
+            state: Returned as it is. It is there for Stable-Baselines3's tools.
+            episode_start: Not used, for the same reason.
+            deterministic: If false, ties are broken at random.
+
+        Returns:
+            The action or the array of actions, and `state`.
+        """
         rows, shape = observation_rows(observation, self.observation_space.shape)
         if (rows < self.observation_space.low).any() or (rows > self.observation_space.high).any():
             raise ValueError("the observation is outside the env's observation space; DQMP needs it unscaled")
@@ -155,7 +196,12 @@ class DQMP:
         return actions.reshape(shape), state
 
     def fit(self, curves: ArrayLike, start: ArrayLike | None = None) -> Estimates:
-        """Search for the parameters of `curves` (..., samples), from the DIN's guess unless given a `start`."""
+        """Search for the parameters of curves, with no env, and return the best that each search visits.
+
+        Args:
+            curves: An array (..., samples), in the env's unit.
+            start: The parameters to start from: one row for all curves, or one for each. By default the DIN's guess.
+        """
         problem = self._problem_with(self.networks) if start is None else self.problem
         model = problem.model
         target, rest = problem.basis.split(checked_curves(problem.basis, curves))
@@ -173,14 +219,24 @@ class DQMP:
         return Estimates(model.theta(params).reshape(*shape, -1), steps.reshape(shape), converged.reshape(shape))
 
     def save(self, path: PathLike) -> None:
-        """Write the settings, the test, the prior and the networks to one file."""
+        """Write the settings, the test, the prior and the networks to one file.
+
+        Args:
+            path: The file to write, by custom with the suffix `.safetensors`.
+        """
         networks, arrays = self.networks.pack()
         settings = asdict(self.settings) | self.weights
         write_agent(path, "DQMP", {"steps": self._given.steps, "settings": settings, "networks": networks}, arrays)
 
     @classmethod
     def load(cls, path: PathLike, function: Function | str | None = None, env: AnyEnv | None = None) -> Self:
-        """A file holds no code, so pass again a `function` of your own, or an `env` that fits it."""
+        """Read a saved agent.
+
+        Args:
+            path: The file that `save` wrote.
+            function: Your own function, if the agent fits one, since a file holds no code.
+            env: An env that fits that function, in its place.
+        """
         metadata, arrays = read_agent(path, "DQMP")
         networks = Networks.unpack(metadata["networks"], arrays)
         if env is not None:

@@ -14,24 +14,14 @@ _MOST_PAIRS = 256
 
 @dataclass(frozen=True)
 class Settings:
-    """How DQMP looks ahead, and when it stops.
+    """How DQMP looks ahead, and when it stops. `DQMP` explains each."""
 
-    Attributes:
-        gamma: The weight of the second step's reward.
-        learning_rate: Equation 2's xi.
-        lookahead: Whether the 4**k curves two steps ahead follow from the Jacobian or from the model.
-        tolerance: The least gain in reward that counts. 1e-6 is 0.002% of the RMS residual.
-            A search has converged once no action changes the reward by that much.
-        patience: Steps of 1% never shrink, so they have converged after this many without a gain.
-        max_steps: A search that gets this far has not converged.
-    """
-
-    gamma: float = 0.5
-    learning_rate: float = 0.6
-    lookahead: Literal["linear", "exact"] = "linear"
-    tolerance: float = 1e-6
-    patience: int = 40
-    max_steps: int = 1000
+    gamma: float
+    learning_rate: float
+    lookahead: Literal["linear", "exact"]
+    tolerance: float
+    patience: int
+    max_steps: int
 
     def __post_init__(self) -> None:
         check_within("gamma", self.gamma, 0, 1)

@@ -19,7 +19,7 @@ from fitgym.agents.interface import (
     spaces_of,
     write_agent,
 )
-from fitgym.agents.judging import LONGEST_EPISODE, warn_unless_better
+from fitgym.agents.judging import warn_unless_better
 from fitgym.agents.q_learning import kernels
 from fitgym.agents.q_learning.discretisers import Bins, Cells, Edges, Keys, cells_from_spec, natural_bins
 from fitgym.agents.q_learning.replay import Replay
@@ -28,7 +28,7 @@ from fitgym.agents.q_learning.standings import Candidate, Standings
 from fitgym.common.arrays import Floats, Ints, check_between, check_count, check_within
 from fitgym.common.storage import PathLike
 from fitgym.envs.experience import Observations, Transitions, experience_of
-from fitgym.envs.measures import declared, measure_of
+from fitgym.envs.measures import LONGEST_EPISODE, declared, measure_of
 from fitgym.envs.registration import tuned_settings
 from fitgym.envs.reward_differences import rewards_states
 from fitgym.envs.vector_forms import any_vector_form
@@ -55,6 +55,8 @@ _JUDGING = 1 / 3  # The share of a round in which judging episodes begin.
 _ROUNDS_PER_JUDGING = 4  # For fixed cells, whose last table is nearly always their best.
 _NOVELTY_GAMMA = 0.97  # Low enough to head for new states before a time limit.
 _SHORTEST_HORIZON = 200
+_FEWEST_EPISODES = 8  # That each env's share of the budget should hold.
+_START_SAMPLES = (150_000, 2_000_000)  # The range for the states at which AQP's values are read, at ten a cell.
 _FINALS = 0.75  # The share of the budget after which the leaders are judged again.
 _STANDING_ROUNDS = 3
 _START_VISITS = 20  # What AQP's values, or a loaded table's, count for against new experience.
@@ -80,20 +82,23 @@ class Settings:
 
 
 class QLearning:
-    """Watkins's Q-learning on a table, with replay and directed exploration.
+    """Q-learning on a table, which holds one value for each action in each cell of observations.
 
     It learns in rounds. After each it places its bins by the states that it has visited, and replays all its
-    transitions until the table settles. It ends with the policy that did best in real episodes.
+    transitions until the table settles. It ends with the policy that did best in real episodes. On fitgym's envs, a
+    setting that is left out takes the value that was tuned for the env.
 
     Args:
-        env: A single or vector env with Discrete actions. A single env's vector form is used if it has one.
-        gamma: The discount; by default that of `start`, that of the env's measure, or 0.99.
+        env: A single or vector env with discrete actions. A single env's vector form is used if it has one, and if the
+            env was neither wrapped nor changed.
+        gamma: The discount for each step. By default that of `start`, that of the env's measure, or 0.99.
         seed: Seeds exploration, and the env's first reset.
-        discretiser: `Bins`, or a function from one observation to a number, a string or a tuple of them.
-        epsilon: The chance of a random action in the episodes that follow the table; by default 0.15.
-        learning_rate: For the updates between replays; by default `visits**-0.6` for each state and action.
-        start: An `AQP` agent, whose values fill the table to begin with.
-        cells: About how many the bins make, where it places them itself; by default 16,000.
+        discretiser: `Bins`, or a function from one observation to a number, a string or a tuple of them. By default
+            each discrete observation has its own cell, and a Box of up to 8 values gets bins that the agent places.
+        epsilon: The probability of a random action in the episodes that follow the table, by default 0.15.
+        learning_rate: A constant for the updates between replays. By default it falls as `visits**-0.6`.
+        start: An `AQP` agent, whose values fill the table to begin with, and count as 20 visits.
+        cells: About how many cells its own bins make, by default 16,000.
     """
 
     name = "Q-learning"
@@ -113,8 +118,10 @@ class QLearning:
         tuned = {} if start else tuned_settings(declared(env, "spec", None), "QLearning")
         self.is_tuned = bool(tuned)
         discount = measure_of(env).discount
-        if gamma is None:
-            gamma = start.gamma if start else discount if discount < 1 else tuned.get("gamma", _GAMMA)
+        if gamma is None and start is not None:
+            gamma = start.gamma
+        elif gamma is None:
+            gamma = discount if discount < 1 else tuned.get("gamma", _GAMMA)
         self.settings = Settings(
             gamma,
             tuned.get("epsilon", _EPSILON) if epsilon is None else epsilon,
@@ -186,7 +193,7 @@ class QLearning:
         """Give each cell the mean of the planner's values in it, and the lowest of them where it has none."""
         if planner.gamma != self.settings.gamma:
             raise ValueError(f"the AQP agent's values are for gamma {planner.gamma}, not {self.settings.gamma}")
-        observations = planner.sample_observations(int(np.clip(10 * self._cells.size, 150_000, 2_000_000)))
+        observations = planner.sample_observations(int(np.clip(10 * self._cells.size, *_START_SAMPLES)))
         if observations.shape[1:] != self.settings.observation_shape or planner.model.actions != self.table.shape[1]:
             raise ValueError("the AQP agent planned for an env with other observations or actions")
         cells = self._cells if self._kept is None else Edges.placed_by(self._cell_count, observations)
@@ -201,21 +208,24 @@ class QLearning:
         self._believe(cells, table, np.broadcast_to(_START_VISITS * (counts > 0), table.shape).copy())
 
     def learn(self, total_timesteps: int | None = None, callback: Callback | None = None) -> Self:
-        """Take `total_timesteps` more env steps, those that judge policies included.
+        """Learn from more env steps. It warns if it ends no better than random actions.
 
-        By default it stops once its policy stands, and otherwise after a million steps, or up to 3 million for a large
-        table. It warns if its policy is no better than a random one.
+        Args:
+            total_timesteps: The env steps to take, those that judge policies included. By default it stops once its
+                policy no longer changes, and otherwise after a million steps, or up to 3 million for a large table.
+            callback: Called now and then as `callback(done, total)`, in place of a progress bar.
         """
         if self.env is None:
             raise RuntimeError("a loaded agent has no env; pass one as load(path, env=...) to learn more")
         budget = total_timesteps
         if budget is None:
-            budget = int(np.clip(_STEPS_PER_ENTRY * self.table.size * (self._kept is None), *_DEFAULT_STEPS))
+            fixed_entries = self.table.size if self._kept is None else 0
+            budget = int(np.clip(_STEPS_PER_ENTRY * fixed_entries, *_DEFAULT_STEPS))
         check_count("total_timesteps", budget, 0)
         experience = experience_of(any_vector_form(self.env, _ENVS))
         rates = kernels.Rates(float(self.settings.gamma), _NOVELTY_GAMMA, float(self.settings.learning_rate or 0))
         # Many envs share the budget, so their judged episodes must be short. All are alike, so that they compare.
-        longest = int(np.clip(budget / (8 * experience.count), _SHORTEST_HORIZON, LONGEST_EPISODE))
+        longest = int(np.clip(budget / (_FEWEST_EPISODES * experience.count), _SHORTEST_HORIZON, LONGEST_EPISODE))
         self._horizon = self._horizon or longest
         done = standing = 0
         recent: list[list[float]] = []
@@ -291,7 +301,11 @@ class QLearning:
         )
 
     def remember(self, transitions: Transitions) -> None:
-        """Learn from transitions that were made elsewhere. A discretiser function must have met their cells."""
+        """Learn from transitions that were made elsewhere.
+
+        Args:
+            transitions: The steps. If the discretiser is a function, it must have met their cells already.
+        """
         self._absorb(transitions, self._latest.table, _FINE)
 
     def _absorb(self, transitions: Transitions, guess: Floats, precision: float) -> None:
@@ -320,7 +334,11 @@ class QLearning:
         self._chosen = self._standings.best(self._latest)
 
     def action_values(self, observation: ArrayLike) -> Floats:
-        """Q for one observation, as (actions,), or for a batch. It is zero in a cell that was never visited."""
+        """The table's value of each action, along the last axis. It is zero in a cell that was never visited.
+
+        Args:
+            observation: One observation, or a batch with one in each row.
+        """
         _, shape = observation_rows(observation, self.settings.observation_shape)
         rows = self._chosen.rows(np.reshape(observation, (-1, *self.settings.observation_shape)))
         q: Floats = self.table[rows] * self.visits[rows].any(axis=1, keepdims=True)
@@ -333,7 +351,17 @@ class QLearning:
         episode_start: NDArray[np.bool_] | None = None,
         deterministic: bool = True,
     ) -> tuple[Ints, Any]:
-        """The greedy action or, if not `deterministic`, the epsilon-greedy one."""
+        """Choose the action with the highest value.
+
+        Args:
+            observation: One observation, or a batch with one in each row.
+            state: Returned as it is. It is there for Stable-Baselines3's tools.
+            episode_start: Not used, for the same reason.
+            deterministic: If false, it takes a random action with the probability `epsilon`.
+
+        Returns:
+            The action or the array of actions, and `state`.
+        """
         q = self.action_values(observation)
         rows = q.reshape(-1, q.shape[-1])
         actions = rows.argmax(axis=1)
@@ -344,7 +372,11 @@ class QLearning:
         return (actions + self.settings.first_action).reshape(q.shape[:-1]), state
 
     def save(self, path: PathLike) -> None:
-        """Write the settings and the table, without the transitions."""
+        """Write the settings and the table, without the transitions.
+
+        Args:
+            path: The file to write, by custom with the suffix `.safetensors`.
+        """
         cells = self._chosen.cells
         grown = ((0, max(cells.size - len(self.table), 0)), (0, 0))
         data = {"settings": asdict(self.settings), "cells": cells.spec(), "num_timesteps": self.num_timesteps}
@@ -352,7 +384,13 @@ class QLearning:
 
     @classmethod
     def load(cls, path: PathLike, env: AnyEnv | None = None, discretiser: Callable[[Any], Any] | None = None) -> Self:
-        """Pass an `env` to go on learning. A file holds no code, so pass again a `discretiser` function."""
+        """Read a saved agent. If it learns on, its bins no longer move, and its values count as up to 20 visits.
+
+        Args:
+            path: The file that `save` wrote.
+            env: An env with the same spaces, to go on learning in.
+            discretiser: Your own function again, since a file holds no code.
+        """
         data, arrays = read_agent(path, "QLearning")
         agent = cls.__new__(cls)
         agent.is_tuned = False

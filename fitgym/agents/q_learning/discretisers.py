@@ -21,11 +21,17 @@ _SURVEY = 50_000
 
 
 class Bins:
-    """`counts` even bins from `low` to `high` along each axis of an observation. The outer bins have no end."""
+    """Even bins along each axis of an observation, for `QLearning`. The outer bins have no end.
+
+    Args:
+        low: Where the bins begin, in the observation's units: one value for all axes, or one for each.
+        high: Where they end.
+        counts: How many bins there are along each axis.
+        are_exact: Whether each cell holds one state. Q-learning then keeps its last table, and not its best-scoring.
+    """
 
     def __init__(self, low: ArrayLike, high: ArrayLike, counts: ArrayLike, are_exact: bool = False) -> None:
         self.are_exact = are_exact
-        """Whether each cell holds one state."""
         given = finite_floats("low", low), finite_floats("high", high), finite_floats("counts", counts)
         self.low, self.high, sizes = (axis.ravel().copy() for axis in np.broadcast_arrays(*given))
         if (self.low >= self.high).any() or (sizes < 1).any() or (sizes % 1).any():
@@ -35,6 +41,12 @@ class Bins:
         self._density = self.counts / (self.high - self.low)
 
     def rows(self, observations: NDArray[Any], learning: bool) -> Ints:
+        """The number of each observation's cell.
+
+        Args:
+            observations: One in each row.
+            learning: Not used, since these cells are fixed.
+        """
         rows = _bin_numbers(
             observations.reshape(len(observations), len(self.low)), self.low, self._density, self.counts
         )

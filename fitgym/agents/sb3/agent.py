@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import gymnasium as gym
 import numpy as np
@@ -41,19 +41,37 @@ _OF_ONE_MACHINE = ("device", "tensorboard_log")
 class SB3:
     """Any algorithm of Stable-Baselines3 or sb3-contrib that takes discrete actions. Its own object is `model`.
 
+    A setting that is left out gets a default that suits the env: a tuned one on fitgym's envs, RL Baselines3 Zoo's on
+    CartPole-v1, Acrobot-v1, MountainCar-v0 and LunarLander, and SB3's own elsewhere. A variant such as `RecurrentPPO`
+    gets those of its family.
+
     Args:
         env: A single env, which is copied `n_envs` times, or a vector env.
         seed: Seeds the networks and the envs. SB3 seeds Python, NumPy and torch globally.
-        algorithm: The class, such as `sb3_contrib.RecurrentPPO`.
-        settings: The algorithm's own keywords, where "lin_0.001" is a schedule that falls to zero; and `n_envs`,
-            `n_timesteps` (what `learn()` takes), `normalize` (with `VecNormalize`), `reward_differences` and
-            `net_arch`. The defaults suit the env.
+        algorithm: The class, such as `sb3_contrib.RecurrentPPO`. `PPO`, `DQN` and `A2C` have their own.
+        n_envs: How many copies of a single env to step together. They all write to its `Monitor`, if it has one.
+        n_timesteps: The env steps that `learn()` takes. On an unknown env, the default is 100,000.
+        normalize: Whether to use `VecNormalize`. An `EvalCallback`'s env is then normalised too.
+        reward_differences: Whether to learn from the change in reward. That is the default on the fitting envs.
+        net_arch: The sizes of the network's layers, as in `policy_kwargs`. None stands for SB3's own.
+        **algorithm_keywords: Passed on to the algorithm, such as `gamma`, `tensorboard_log` or `device` (by default
+            "cpu"). A value such as "lin_0.001" falls linearly from 0.001 to zero.
     """
 
     algorithm: ClassVar[type[BaseAlgorithm] | None] = None
 
     def __init__(
-        self, env: AnyEnv, seed: int | None = None, *, algorithm: type[BaseAlgorithm] | None = None, **settings: Any
+        self,
+        env: AnyEnv,
+        seed: int | None = None,
+        *,
+        algorithm: type[BaseAlgorithm] | None = None,
+        n_envs: int | None = None,
+        n_timesteps: int | None = None,
+        normalize: bool | None = None,
+        reward_differences: bool | None = None,
+        net_arch: list[int] | dict[str, list[int]] | Literal["auto"] | None = "auto",
+        **algorithm_keywords: Any,
     ) -> None:
         kind: Any = algorithm or self.algorithm
         if not (isinstance(kind, type) and issubclass(kind, BaseAlgorithm)):
@@ -63,13 +81,22 @@ class SB3:
         self._spaces = [pack_space(self._observations, name), pack_space(actions, name)]
         self._first_action = int(actions.start)
         self._measure = measure_of(env).name
-        for setting in settings:
+        for setting in algorithm_keywords:
             check_choice(f"{name} setting", setting, [*known.OWN, *known.keywords(kind)])
-        self.settings = known.defaults_for(kind, env) | settings
+        own = {
+            "n_envs": n_envs,
+            "n_timesteps": n_timesteps,
+            "normalize": normalize,
+            "reward_differences": reward_differences,
+        }
+        self.settings = known.defaults_for(kind, env) | algorithm_keywords
+        self.settings |= {setting: value for setting, value in own.items() if value is not None}
+        if net_arch != "auto":
+            self.settings["net_arch"] = net_arch
         self.is_tuned = bool(known.tuned_for(kind, env)) and kind in (sb3.PPO, sb3.DQN, sb3.A2C)
         check_count("n_envs", self.settings["n_envs"])
         self._envs = self._prepared(vectorised(env, self.settings["n_envs"]), "rollout")
-        if "batch_size" not in settings and {"batch_size", "n_steps", "n_epochs"} <= self.settings.keys():
+        if "batch_size" not in algorithm_keywords and {"batch_size", "n_steps", "n_epochs"} <= self.settings.keys():
             # The tuned batch must fit a rollout of fewer envs too.
             rollout = self.settings["n_steps"] * self._envs.num_envs
             self.settings["batch_size"] = min(self.settings["batch_size"], rollout)
@@ -108,7 +135,7 @@ class SB3:
         )
 
     def _log_measure(self, purpose: str, info: dict[str, Any]) -> None:
-        if self._measure in info and hasattr(self.model, "_logger"):
+        if self._measure in info and hasattr(self.model, "logger"):  # It has none before it first learns.
             self.model.logger.record_mean(f"{purpose}/mean_{self._measure}", float(info[self._measure]))
 
     @property
@@ -119,20 +146,20 @@ class SB3:
         self,
         total_timesteps: int | None = None,
         callback: Callback | BaseCallback | Sequence[BaseCallback] | None = None,
-        **keywords: Any,
+        **learn_keywords: Any,
     ) -> Self:
-        """Take that many more env steps.
+        """Learn from more env steps. The env's measure is logged as, for instance, `rollout/mean_box_error`.
 
         Args:
-            total_timesteps: By default the setting `n_timesteps`.
+            total_timesteps: The env steps to take, by default `n_timesteps`.
             callback: SB3's callbacks, or a function `callback(done, total)`.
-            keywords: Those of the algorithm's own `learn`, such as `tb_log_name` and `log_interval`.
+            **learn_keywords: Passed on to the algorithm's `learn`, such as `tb_log_name` and `log_interval`.
         """
         total = self.settings["n_timesteps"] if total_timesteps is None else total_timesteps
         check_count("total_timesteps", total, 0)
         callbacks = [callback] if isinstance(callback, BaseCallback) else callback
         progress = callbacks if callable(callbacks) else None
-        if keywords.get("progress_bar") or self.model.verbose:
+        if learn_keywords.get("progress_bar") or self.model.verbose:
             progress = progress or (lambda done, total: None)
         with ExitStack() as stack:
             stack.enter_context(one_thread())
@@ -140,8 +167,8 @@ class SB3:
             own = list(callbacks) if isinstance(callbacks, Sequence) else []
             for evaluation in _evaluations(own):
                 stack.enter_context(self._seeing_as_in_training(evaluation))
-            keywords.setdefault("reset_num_timesteps", self.num_timesteps == 0)
-            self.model.learn(total, [reporter, *own], **keywords)
+            learn_keywords.setdefault("reset_num_timesteps", self.num_timesteps == 0)
+            self.model.learn(total, [reporter, *own], **learn_keywords)
         return self
 
     @contextmanager
@@ -162,6 +189,17 @@ class SB3:
         episode_start: NDArray[np.bool_] | None = None,
         deterministic: bool = True,
     ) -> tuple[Ints, Any]:
+        """Choose actions, as the algorithm does.
+
+        Args:
+            observation: One observation, or a batch with one in each row.
+            state: What the last call returned, for a recurrent policy.
+            episode_start: For each row, whether its episode has just begun.
+            deterministic: If false, actions are drawn from the policy.
+
+        Returns:
+            The action or the array of actions, and the next `state`.
+        """
         seen, shape = _as_batch(self._observations, observation)
         seen = from_zero(self._observations, seen)
         if isinstance(self._envs, VecNormalize):
@@ -181,7 +219,11 @@ class SB3:
         return statistics
 
     def save(self, path: PathLike) -> None:
-        """Write the settings and the networks, without the optimiser's state, a replay buffer or any code."""
+        """Write the settings and the networks, without the optimiser's state, a replay buffer or any code.
+
+        Args:
+            path: The file to write, by custom with the suffix `.safetensors`.
+        """
         arrays = {name: tensor.cpu().numpy() for name, tensor in self.model.policy.state_dict().items()}
         settings, left_out = known.storable({n: v for n, v in self.settings.items() if n not in _OF_ONE_MACHINE})
         data = {
@@ -199,19 +241,25 @@ class SB3:
         write_agent(path, type(self).__name__, data, arrays)
 
     @classmethod
-    def load(cls, path: PathLike, env: AnyEnv | None = None, **settings: Any) -> Self:
-        """Pass an `env` to go on learning, and again any settings that were code, such as the `algorithm`."""
+    def load(cls, path: PathLike, env: AnyEnv | None = None, **sb3_keywords: Any) -> Self:
+        """Read a saved agent.
+
+        Args:
+            path: The file that `save` wrote.
+            env: An env with the same spaces, to go on learning in.
+            **sb3_keywords: Passed on to the constructor. Give again any that were code, such as the `algorithm`.
+        """
         data, arrays = read_agent(path, cls.__name__)
         needed = [name for name in data.get("left_out", []) if env is not None or name in _SHAPES_THE_POLICY]
         if cls.algorithm is None:
             needed.append("algorithm")
-        if missing := [name for name in needed if name not in settings]:
+        if missing := [name for name in needed if name not in sb3_keywords]:
             raise ValueError(f"{path} holds no code, so pass its {missing[0]} again, as load(path, {missing[0]}=...)")
         stand_in = SpacesOnly(*map(unpack_space, data["spaces"]))
         # What the file does not name had SB3's default, and not the one that suits `env`.
-        kind: Any = settings.get("algorithm", cls.algorithm)
+        kind: Any = sb3_keywords.get("algorithm", cls.algorithm)
         untuned = known.untuned(kind, env or stand_in)
-        agent = cls(env or stand_in, **untuned | data["settings"] | settings)
+        agent = cls(env or stand_in, **untuned | data["settings"] | sb3_keywords)
         if agent._spaces != data["spaces"]:
             raise ValueError(f"{path} learned on an env with other spaces than {env}")
         agent.model.policy.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})

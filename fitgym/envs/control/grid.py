@@ -214,8 +214,8 @@ def _marks(size: int | Position | None, layout: Sequence[str] | str | None) -> n
     check_count("the layout's height", len(rows), 1, MAX_SIDE)
     check_count("the layout's width", len(rows[0]), 1, MAX_SIDE)
     for number, row in enumerate(rows):
-        for mark in sorted(set(row) - set(".#SG")):
-            raise ValueError(f"row {number} of the layout has {mark!r}; use . for free, # for wall, S and G")
+        if strays := sorted(set(row) - set(".#SG")):
+            raise ValueError(f"row {number} of the layout has {strays[0]!r}; use . for free, # for wall, S and G")
         if len(row) != len(rows[0]):
             raise ValueError(f"the layout is ragged: row {number} has {len(row)} cells, and row 0 has {len(rows[0])}")
     return np.array(rows).view("U1").reshape(len(rows), len(rows[0]))

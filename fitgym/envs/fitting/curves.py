@@ -50,6 +50,8 @@ def checked_curves(basis: Basis, curves: ArrayLike) -> Floats:
     if len(rows) == 0:
         raise ValueError("no curves were given")
     faults = find_faults(rows, basis.vectors[:, 0] * basis.model.one_signed)
-    for row in np.flatnonzero(faults):
-        raise ValueError(f"{f'curve {row}: ' * (len(rows) > 1)}{describe_fault(faults[row])}")
+    if faults.any():
+        row = np.flatnonzero(faults)[0]
+        fault = describe_fault(faults[row])
+        raise ValueError(f"curve {row}: {fault}" if len(rows) > 1 else fault)
     return rows

@@ -7,16 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.vector import AutoresetMode
 from numpy.typing import ArrayLike, NDArray
 
-from fitgym.common.arrays import Bools, Floats, Ints, check_choice, finite_floats
+from fitgym.common.arrays import Bools, Floats, Ints, check_choice, check_count, finite_floats
 from fitgym.common.jit import kernel
 from fitgym.envs.fitting.curves import Noise, checked_curves
 from fitgym.envs.fitting.dynamics import FitDynamics
 from fitgym.envs.fitting.observation import observation_space, observe
 from fitgym.envs.fitting.search import Problem, Search, Steps
 from fitgym.envs.measures import RETURN, Measure
-from fitgym.envs.shells import Info, row_for_each
+from fitgym.envs.shells import MAX_ENVS, BatchEnv, Info, row_for_each
 from fitgym.solvers.fitting.basis import Basis
 from fitgym.solvers.fitting.function_model import FunctionModel
 from fitgym.solvers.fitting.model import CurveModel
@@ -56,6 +57,7 @@ class FitEpisodes:
         curve: ArrayLike | None = None,
         networks: "NetworkSource" = None,
     ) -> None:
+        check_count("num_envs", count, 1, MAX_ENVS)
         check_choice("reward", reward, ("drn", "blended", "curve", "closeness"))
         check_choice("steps", steps, ("percent", "whitened"))
         if count > (most := MAX_SAMPLES // max(len(model.x), _LEAST_SAMPLES)):
@@ -208,11 +210,6 @@ class FitEpisodes:
         del self._trail[:oldest]
         self._first_step -= oldest
 
-    def _draw(self, rows: Floats | None, generators: Sequence[np.random.Generator]) -> Floats:
-        if rows is None:
-            return self.model.prior.from_unit(np.array([rng.random(len(self.model.prior)) for rng in generators]))
-        return rows[[rng.integers(len(rows)) for rng in generators]]
-
     def _amended(self, origin: _Origin, options: dict[str, Any]) -> _Origin:
         given = {name: value for name, value in options.items() if value is not None}
         if "curve" in given and "true_theta" in given:
@@ -229,6 +226,22 @@ class FitEpisodes:
             else:
                 origin = replace(origin, start=checked_params(self.model, name, value))
         return origin
+
+
+class FitBatchEnv(BatchEnv[FitEpisodes]):
+    """The vector form of a fitting env."""
+
+    rewards_states = True
+
+    def __init__(
+        self,
+        episodes: FitEpisodes,
+        render_mode: str | None,
+        max_episode_steps: int | None,
+        autoreset_mode: AutoresetMode | str,
+    ) -> None:
+        super().__init__(episodes, render_mode, max_episode_steps, autoreset_mode)
+        episodes.keeps_paths |= render_mode is not None
 
 
 @kernel

@@ -94,7 +94,12 @@ def checked_theta(name: str, theta: ArrayLike) -> Floats:
 
 
 def relaxation_modulus(theta: ArrayLike, time: ArrayLike) -> Floats:
-    """`E(time)` in Pa. `time`, in seconds, broadcasts against the leading axes of `theta` (..., 3)."""
+    """A KVFD material's stiffness E(t) in Pa, some time after a sudden strain.
+
+    Args:
+        theta: The material, `[E0 in Pa, alpha, tau in s]`, or an array (..., 3) of them.
+        time: In seconds. It broadcasts against the leading axes of `theta`.
+    """
     checked, times = checked_theta("theta", theta), finite_floats("time", time)
     if (times <= 0).any():
         raise ValueError(f"time must be positive, got {times.min():g}")

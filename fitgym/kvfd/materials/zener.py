@@ -38,11 +38,12 @@ def _arm(s: Complexes, alpha: Floats | float, tau: Floats | float) -> Complexes:
 
 
 def zener_modulus(time: ArrayLike, E0: float, E1: float, alpha: float, tau: float) -> Floats:
-    """The relaxation modulus at `time`, to about 1e-9 of E1. It has the form that `fitgym.curve_fit` takes.
+    """A fractional Zener material's stiffness E(t) in Pa, to about 1e-9 of E1. `fitgym.curve_fit` can fit it.
 
     Args:
         time: In seconds.
-        E0, E1: The modulus that remains and the one that relaxes, in Pa.
+        E0: The modulus that remains, in Pa.
+        E1: The modulus that relaxes, in Pa.
         alpha: The fractional order, between 0 and 1.
         tau: The relaxation time, in seconds.
     """

@@ -15,9 +15,13 @@ from fitgym.solvers.bellman.programs import Limits, Program, row_minima
 
 _PRUNED_PASSES = 8  # Dropping rows for ever could cycle.
 _BOX = 1e4  # Times the size of the start: a subset of rows can leave an LP unbounded.
+_AT_THE_BOX = 0.999
 _NEWTON_STEPS = 500
+_SHORTEST_STEP = 1e-12  # Of a full Newton step.
+_NEGLIGIBLE_STEP = 1e-3  # Of the tolerance.
 _QUICK_ITERATIONS = 20_000  # Of OSQP, before an active-set method takes over.
 _ITERATIONS = 200_000
+_ROUNDING = 1e-14  # A smaller residual of the least-distance problem shows that it is infeasible.
 _SOFT_TOLERANCE = 100  # A soft row has no violation to keep small.
 _OSQP_STATUSES = {
     "primal infeasible": "infeasible",
@@ -63,7 +67,7 @@ def _least_distance(program: Program, limits: Limits, active: Ints) -> Floats:
         system /= np.maximum(np.linalg.norm(system, axis=0), 1e-300)
         target = np.eye(1, len(system), len(system) - 1)[0]
         residual = system @ nnls(system, target, maxiter=50 * len(active))[0] - target
-        if residual[-1] > -1e-14:
+        if residual[-1] > -_ROUNDING:
             raise SolveError("infeasible", "no values satisfy every constraint")
         point = -distance * residual[:-1] / residual[-1]
         distance = max(float(np.linalg.norm(point)), 1.0)
@@ -191,7 +195,7 @@ class _Simplex:
         return np.array(highs.getSolution().col_value)
 
     def checked(self, theta: Floats) -> Floats:
-        if np.abs(theta).max() >= 0.999 * self._box:
+        if np.abs(theta).max() >= _AT_THE_BOX * self._box:
             raise SolveError("unbounded", "the LP's solution grows without limit")
         return theta
 
@@ -210,7 +214,7 @@ def _newton(program: Program, penalty: float, theta: Floats, limits: Limits) -> 
         hessian = penalty * (active.T @ active) + np.diag(ridge)
         step = -linalg.cho_solve(linalg.cho_factor(hessian), gradient)
         gain = rows @ step
-        if np.array_equal(shortfall - gain > 0, violated) or np.abs(gain).max() < 1e-3 * limits.tolerance:
+        if np.array_equal(shortfall - gain > 0, violated) or np.abs(gain).max() < _NEGLIGIBLE_STEP * limits.tolerance:
             return theta + step
         length = _line_search(float(smooth @ step), float(ridge @ step**2), penalty, shortfall, gain)
         theta, shortfall = theta + length * step, shortfall - length * gain
@@ -220,6 +224,8 @@ def _newton(program: Program, penalty: float, theta: Floats, limits: Limits) -> 
 def _line_search(slope: float, curvature: float, penalty: float, shortfall: Floats, gain: Floats) -> float:
     """The longest of 1, 1/2, 1/4... at which the objective still falls."""
     length = 1.0
-    while length > 1e-12 and slope + length * curvature > penalty * (np.maximum(shortfall - length * gain, 0) @ gain):
+    while length > _SHORTEST_STEP and slope + length * curvature > penalty * (
+        np.maximum(shortfall - length * gain, 0) @ gain
+    ):
         length /= 2
     return length

@@ -16,28 +16,40 @@ States = NDArray[Any]
 
 @dataclass(frozen=True)
 class Outcomes:
-    """The K things that can follow each of N states, shared between its A actions."""
+    """The K branches that can follow each of N states, shared between its A actions.
+
+    Attributes:
+        states: Where each branch leads, (N, K, d).
+        chances: That each action takes each branch, (N, A, K), or (A, K) if the same for every state.
+        rewards: The expected reward, (N, A).
+        terminated: Whether a branch ends the episode, (N, K).
+        branch_rewards: (N, K), if a reward depends on the branch. Where one branch can pay several, (N, K, rewards).
+    """
 
     states: States
-    """(N, K, d)"""
     chances: Floats
-    """(N, A, K), or (A, K) if the same for every state."""
     rewards: Floats
-    """The expected reward, (N, A)."""
     terminated: Bools
-    """(N, K)"""
     branch_rewards: Floats | None = None
-    """(N, K), if a reward depends on the branch. Where one branch can pay several, (N, K, rewards)."""
 
     def possible_rewards(self, actions: Ints, branches: Bools) -> Floats:
-        """What `actions` (N,) can pay on the `branches` (N, K), as (N, any number), filled up with NaN."""
+        """What can be paid, as (N, any number), filled up with NaN.
+
+        Args:
+            actions: The one taken in each state, (N,).
+            branches: Which branches count, (N, K).
+        """
         if self.branch_rewards is None:
             return self.rewards[np.arange(len(actions)), actions][:, None]
         rewards = self.branch_rewards.reshape(*branches.shape, -1)
         return np.where(branches[..., None], rewards, np.nan).reshape(len(actions), -1)
 
     def expected(self, function: Callable[[States], Floats]) -> Floats:
-        """The mean (N, A, m) of `function`, from states to (states, m), with zero after termination."""
+        """A function's mean (N, A, m) after each action, with zero after termination.
+
+        Args:
+            function: From states (any number, d) to values (that number, m).
+        """
         count, branches, size = self.states.shape
         values = function(self.states.reshape(-1, size)).reshape(count, branches, -1)
         return (self.chances * ~self.terminated[:, None]) @ values
@@ -45,16 +57,32 @@ class Outcomes:
 
 @runtime_checkable
 class Dynamics(Protocol):
+    """What `AQP` needs of a model. `actions` is how many actions there are."""
+
     @property
     def actions(self) -> int: ...
 
     def sample_states(self, count: int, rng: np.random.Generator) -> States:
-        """States that cover where a policy may go."""
+        """States that cover where a policy may go, one in each row.
 
-    def outcomes(self, states: States) -> Outcomes: ...
+        Args:
+            count: How many.
+            rng: The source of chance.
+        """
+
+    def outcomes(self, states: States) -> Outcomes:
+        """What each action can lead to.
+
+        Args:
+            states: One in each row.
+        """
 
     def states_of(self, observations: Floats) -> States:
-        """The states behind observations (N, size)."""
+        """The states behind observations.
+
+        Args:
+            observations: One in each row.
+        """
 
 
 def spread_points(count: int, dimensions: int, rng: np.random.Generator) -> Floats:
@@ -65,14 +93,15 @@ def spread_points(count: int, dimensions: int, rng: np.random.Generator) -> Floa
 
 
 class Simulator:
-    """A user's own simulator, whose states are also its observations.
+    """Your own simulator as a model for `AQP`. Its states are also its observations.
 
     Args:
-        step: `step(state, action) -> (next_state, reward, terminated)`, for one state or, if `batched`,
-            for an array of states (N, d) and one action.
-        low, high: The corners of the box that states are sampled from.
-        actions: How many there are.
-        draws: Calls for each state and action, to average a `step` that is random.
+        step: A function `step(state, action)` that returns `(next_state, reward, terminated)`.
+        low: The lower corner of the box that states are sampled from, in the state's own units.
+        high: The upper corner.
+        actions: How many actions there are. They count from 0.
+        batched: Whether `step` takes an array of states (N, d) and one action, which is far faster.
+        draws: How many calls to average for each state and action. Raise it if `step` is random.
     """
 
     def __init__(

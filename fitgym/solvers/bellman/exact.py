@@ -12,10 +12,18 @@ from fitgym.common.arrays import Floats, Ints, check_between
 from fitgym.solvers.bellman.mdp import FiniteMDP
 
 _SWEEPS = 50  # Of value iteration between exact evaluations, each of which costs about as much.
+_ROUNDING = 1e-13  # A gain below this share of the values is no gain.
 
 
 @dataclass(frozen=True)
 class Optimum:
+    """What `optimise` found.
+
+    Attributes:
+        values: The best discounted return from each state.
+        policy: The best action in each state.
+    """
+
     values: Floats
     policy: Ints
 
@@ -32,7 +40,13 @@ def _choice(mdp: FiniteMDP, policy: ArrayLike) -> sparse.csr_array:
 
 
 def evaluate(mdp: FiniteMDP, policy: ArrayLike, gamma: float) -> Floats:
-    """The values (S,) of a policy, given as actions (S,) or their chances (S, A), by a sparse linear solve."""
+    """A policy's exact discounted return from each state, by a sparse linear solve.
+
+    Args:
+        mdp: The table of S states and A actions.
+        policy: An action for each state (S,), or the probability of each (S, A).
+        gamma: The discount for each step, between 0 and 1.
+    """
     check_between("gamma", gamma, 0, 1)
     choice = _choice(mdp, policy)
     system = sparse.eye_array(mdp.count, format="csr") - gamma * choice @ mdp.transitions
@@ -43,12 +57,17 @@ def evaluate(mdp: FiniteMDP, policy: ArrayLike, gamma: float) -> Floats:
 
 
 def optimise(mdp: FiniteMDP, gamma: float) -> Optimum:
-    """The optimal values and policy, by policy iteration."""
+    """The best policy and its values, by policy iteration.
+
+    Args:
+        mdp: The table of S states and A actions.
+        gamma: The discount for each step, between 0 and 1.
+    """
     policy, states = mdp.rewards.argmax(axis=1), np.arange(mdp.count)
     while True:
         values = evaluate(mdp, policy, gamma)
         q = mdp.action_values(values, gamma)
-        if (q.max(axis=1) - q[states, policy]).max() <= 1e-13 * np.abs(q).max() / (1 - gamma):
+        if (q.max(axis=1) - q[states, policy]).max() <= _ROUNDING * np.abs(q).max() / (1 - gamma):
             return Optimum(values, policy)
         for _ in range(_SWEEPS):
             q = mdp.action_values(np.maximum.reduce(list(q.T)), gamma)
@@ -56,7 +75,12 @@ def optimise(mdp: FiniteMDP, gamma: float) -> Optimum:
 
 
 def reach(mdp: FiniteMDP, policy: ArrayLike) -> float:
-    """The share of states from which `policy` ends the episode, if each step has its likeliest outcome."""
+    """The share of states from which a policy ends the episode, if each step has its likeliest outcome.
+
+    Args:
+        mdp: The table of S states and A actions.
+        policy: An action for each state (S,), or the probability of each (S, A).
+    """
     chances = _choice(mdp, policy) @ mdp.transitions
     ending = sparse.csr_array((1 - chances.sum(axis=1))[:, None])
     branches = sparse.hstack([chances, ending], format="csr")

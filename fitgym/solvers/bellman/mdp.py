@@ -16,18 +16,21 @@ Table = Mapping[int, Mapping[int, Sequence[tuple[float, int, float, bool]]]]
 
 @dataclass(frozen=True, eq=False)
 class FiniteMDP:
-    """S states, numbered from 0, and A actions. Build one with `from_arrays` or `from_table`."""
+    """A Markov decision process as a table: S states, numbered from 0, and A actions. Build one with `from_arrays`.
+
+    Attributes:
+        transitions: Row `s * A + a` holds the probability of each next state. What it lacks of 1 ends the episode.
+        rewards: The expected reward, (S, A).
+        listed_rewards: From a toy-text table, all that each pair can pay: (S, A, any number), filled up with NaN.
+    """
 
     transitions: sparse.csr_array
-    """Row `s * A + a` holds the chances of going on to each state. What it lacks of 1 ends the episode."""
     rewards: Floats
-    """The expected reward, (S, A)."""
     listed_rewards: Floats | None = None
-    """From a table: all that each pair can pay, (S, A, any number), filled up with NaN."""
 
     @classmethod
     def from_arrays(cls, transitions: Any, rewards: Any, terminal: Sequence[int] = ()) -> "FiniteMDP":
-        """From a user's P and R.
+        """Build one from the probabilities of transitions, P, and the rewards, R.
 
         Args:
             transitions: P as an array (S, A, S), a list of A sparse matrices (S, S), or one matrix (S * A, S),
@@ -52,7 +55,13 @@ class FiniteMDP:
 
     @classmethod
     def from_table(cls, table: Table, first_state: int = 0, first_action: int = 0) -> "FiniteMDP":
-        """From a toy-text env's `P[state][action]`, a list of (chance, next state, reward, terminated)."""
+        """Build one from a toy-text env's table.
+
+        Args:
+            table: `P[state][action]`, a list of (probability, next state, reward, terminated).
+            first_state: The number that its states count from.
+            first_action: The number that its actions count from.
+        """
         count, actions = len(table), len(table[first_state])
         entries = [
             (state * actions + action, *entry)
@@ -72,7 +81,12 @@ class FiniteMDP:
 
     @classmethod
     def from_outcomes(cls, outcomes: Outcomes, numbers: Ints) -> "FiniteMDP":
-        """From the outcomes of every state, given the number (S, K) of each next state."""
+        """Build one from another model.
+
+        Args:
+            outcomes: Those of every state.
+            numbers: The number (S, K) of each next state.
+        """
         count, actions = outcomes.rewards.shape
         chances = outcomes.chances * ~outcomes.terminated[:, None]
         columns = np.broadcast_to(np.where(outcomes.terminated, 0, numbers)[:, None], chances.shape)
@@ -89,7 +103,12 @@ class FiniteMDP:
         return int(self.rewards.shape[1])
 
     def action_values(self, values: Floats, gamma: float) -> Floats:
-        """Q (S, A) one step ahead of `values` (S,)."""
+        """The value (S, A) of each action, one step ahead.
+
+        Args:
+            values: Those of the states, (S,).
+            gamma: The discount for each step.
+        """
         q: Floats = self.rewards + gamma * (self.transitions @ values).reshape(self.rewards.shape)
         return q
 
@@ -114,8 +133,9 @@ class FiniteMDP:
 
     def states_of(self, observations: Floats) -> Ints:
         states = observations.astype(np.int64)
-        for stray in observations[(states != observations) | (states < 0) | (states >= self.count)]:
-            raise ValueError(f"a state must be a whole number from 0 to {self.count - 1}, got {stray:g}")
+        strays = observations[(states != observations) | (states < 0) | (states >= self.count)]
+        if strays.size:
+            raise ValueError(f"a state must be a whole number from 0 to {self.count - 1}, got {strays[0]:g}")
         return states
 
 
@@ -139,6 +159,8 @@ def _normalised(chances: sparse.csr_array, actions: int, used: Floats) -> sparse
     if chances.data.min(initial=0) < 0:
         raise ValueError(f"P holds a negative chance, {chances.data.min():g}")
     sums = chances.sum(axis=1)
-    for row in np.flatnonzero((np.abs(sums - 1) > _ROUNDING) * used):
+    is_wrong = (np.abs(sums - 1) > _ROUNDING) & (used > 0)
+    if is_wrong.any():
+        row = is_wrong.argmax()
         raise ValueError(f"P sums to {sums[row]:.7g}, not 1, for state {row // actions} and action {row % actions}")
     return sparse.csr_array(chances * (used / np.maximum(sums, 0.5))[:, None])
