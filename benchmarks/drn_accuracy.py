@@ -24,7 +24,7 @@ def share_of_best_actions(test: str, offset: float | None, networks: Recipe | No
     if offset is not None:
         near = PRIOR.from_unit(truth + offset * np.random.default_rng(SEED).standard_normal(truth.shape))
         search = envs.episodes.search
-        envs.episodes.search = envs.episodes.problem.begin(search.target, search.rest, near)
+        envs.episodes.search = envs.episodes.problem.begin(search.target, search.residual_ss, near)
     steps = [copy.deepcopy(envs).step(np.full(STATES, action)) for action in range(8)]
     distances = [np.linalg.norm(PRIOR.to_unit(step[4]["theta"]) - truth, axis=1) for step in steps]
     return np.mean(np.argmax([step[1] for step in steps], axis=0) == np.argmin(distances, axis=0))

@@ -69,9 +69,11 @@ class CartEpisodes(CompiledEpisodes):
     def render(self, row: int) -> NDArray[np.uint8]:
         position, _, angle, _ = self.states[row]
         half_track = 0.45 * _WIDTH
-        up, across = _RAIL - np.arange(_HEIGHT)[:, None], np.arange(_WIDTH) - _WIDTH / 2
+        up = _RAIL - np.arange(_HEIGHT)[:, None]
+        across = np.arange(_WIDTH) - _WIDTH / 2
         right = across - position / self.cart.track * half_track
-        along, beside = right * np.sin(angle) + up * np.cos(angle), right * np.cos(angle) - up * np.sin(angle)
+        along = right * np.sin(angle) + up * np.cos(angle)
+        beside = right * np.cos(angle) - up * np.sin(angle)
         picture = np.full((_HEIGHT, _WIDTH, 3), 255, dtype=np.uint8)
         picture[(np.abs(across) <= half_track) & (np.abs(up) <= np.where(np.abs(across) > half_track - 2, 14, 0))] = 120
         picture[(np.abs(right) < 24) & (np.abs(up) < 12)] = (60, 64, 72)

@@ -70,14 +70,17 @@ class SingleExperience:
 
     def step(self, actions: Ints) -> Step:
         observation, reward, terminated, truncated, _ = self._env.step(actions.item())
-        following, ended, flags = np.array([observation]), bool(terminated or truncated), self._flags
+        following = np.array([observation])
+        ended = bool(terminated or truncated)
+        flags = self._flags
         current = self.start(None) if ended else following
         return Step(np.array([float(reward)]), following, flags[bool(terminated)], flags[ended], flags[False], current)
 
 
 class VectorExperience:
     def __init__(self, envs: gym.vector.VectorEnv[Any, Any, Any]) -> None:
-        self._envs, self.count = envs, envs.num_envs
+        self._envs = envs
+        self.count = envs.num_envs
         self._mode = AutoresetMode(envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
         self._none = self._idle = np.zeros(self.count, dtype=bool)
 
@@ -88,7 +91,8 @@ class VectorExperience:
     def step(self, actions: Ints) -> Step:
         observations, rewards, terminated, truncated, info = self._envs.step(actions)
         following = current = _copied_rows(observations)
-        idle, ended = self._idle, terminated | truncated
+        idle = self._idle
+        ended = terminated | truncated
         if self._mode is AutoresetMode.NEXT_STEP:
             self._idle = ended
         elif ended.any():

@@ -73,24 +73,24 @@ def _compare(model: Dynamics, steps: Transitions, first_state: Any) -> str | Non
         return f"its observations have {before.shape[1]} values, not {size}"
     outcomes = model.outcomes(model.states_of(before))
     count, branches, _ = outcomes.states.shape
-    chances = np.broadcast_to(outcomes.chances, (count, model.actions, branches))[rows, steps.actions]
+    probabilities = np.broadcast_to(outcomes.probabilities, (count, model.actions, branches))[rows, steps.actions]
     predicted = _observed(model, outcomes.states.reshape(count * branches, -1)).reshape(count, branches, -1)
     allowed = _CLOSE * np.abs(after - before) + _ROUNDING * (1 + np.abs(after))
     arrives = (np.abs(predicted - after[:, None]) <= allowed[:, None]).all(axis=2)
     # A table does not say where an episode ends.
     matches = (arrives | steps.terminated[:, None]) & (outcomes.terminated == steps.terminated[:, None])
-    likelihood = (chances * matches).sum(axis=1)
+    likelihood = (probabilities * matches).sum(axis=1)
     if (likelihood <= _IMPOSSIBLE).any():
         return "a step leads where the model's cannot"
 
     # Each outcome may be possible, and yet the rare ones come up far too often.
-    surprise = -np.log(np.maximum(chances, _IMPOSSIBLE))
-    expected = (chances * surprise).sum(axis=1)
-    variance = (chances * (surprise - expected[:, None]) ** 2).sum()
+    surprise = -np.log(np.maximum(probabilities, _IMPOSSIBLE))
+    expected = (probabilities * surprise).sum(axis=1)
+    variance = (probabilities * (surprise - expected[:, None]) ** 2).sum()
     if (-np.log(likelihood) - expected).sum() > _UNLIKELY * np.sqrt(variance) + _LEAST_SURPRISE:
         return "its steps lead elsewhere more often than the model's"
 
-    possible = outcomes.possible_rewards(steps.actions, matches & (chances > 0))
+    possible = outcomes.possible_rewards(steps.actions, matches & (probabilities > 0))
     if not (np.abs(possible - steps.rewards[:, None]) <= _CLOSE * (_SMALL_REWARD + np.abs(possible))).any(axis=1).all():
         return "its rewards are not the model's"
     return None

@@ -97,8 +97,10 @@ class SingleEnv(_Shell[Batch], gym.Env[Observation, Any]):
 
     def __init__(self, episodes: Batch, render_mode: str | None) -> None:
         check_choice("render_mode", render_mode, (None, "rgb_array"))
-        self.episodes, self.render_mode = episodes, render_mode
-        self.action_space, self.observation_space = episodes.action_space, episodes.observation_space
+        self.episodes = episodes
+        self.render_mode = render_mode
+        self.action_space = episodes.action_space
+        self.observation_space = episodes.observation_space
         self._action_count = int(episodes.action_space.n)
         self._started = False
 
@@ -205,7 +207,8 @@ class BatchEnv(_Shell[Batch], VectorEnv[Observation, Any, NDArray[Any]]):
         self.max_episode_steps = NO_LIMIT if max_episode_steps is None else max_episode_steps
         self.set_autoreset_mode(autoreset_mode)
         self.num_envs = episodes.count
-        self.single_action_space, self.single_observation_space = (episodes.action_space, episodes.observation_space)
+        self.single_action_space = episodes.action_space
+        self.single_observation_space = episodes.observation_space
         self.action_space = batch_space(episodes.action_space, self.num_envs)
         self.observation_space = batch_space(episodes.observation_space, self.num_envs)
         self._action_count = int(episodes.action_space.n)
@@ -267,7 +270,8 @@ class BatchEnv(_Shell[Batch], VectorEnv[Observation, Any, NDArray[Any]]):
 
     def _restart(self, rows: Ints, options: Info | None) -> None:
         self.episodes.reset(rows, options)
-        self._ages[rows], self._ended[rows] = 0, False
+        self._ages[rows] = 0
+        self._ended[rows] = False
 
     def _info(self, present: Bools) -> Info:
         info: Info = self.episodes.info()
@@ -276,7 +280,8 @@ class BatchEnv(_Shell[Batch], VectorEnv[Observation, Any, NDArray[Any]]):
         return info
 
     def _final_info(self) -> Info:
-        observations, last = self.episodes.observe(), np.full(self.num_envs, None)
+        observations = self.episodes.observe()
+        last = np.full(self.num_envs, None)
         for row in np.flatnonzero(self._ended):
             last[row] = observations[row]
         masks = {"_final_obs": self._ended.copy(), "_final_info": self._ended.copy()}
@@ -304,7 +309,8 @@ class BatchEnv(_Shell[Batch], VectorEnv[Observation, Any, NDArray[Any]]):
     def _checked_actions(self, actions: ArrayLike) -> Ints:
         if not self._started:
             raise gym.error.ResetNeeded(_NOT_STARTED)
-        array, count = np.asarray(actions), self._action_count
+        array = np.asarray(actions)
+        count = self._action_count
         if array.shape != (self.num_envs,) or array.dtype.kind not in "iu":
             raise ValueError(f"actions must be {self.num_envs} whole numbers, got {array.dtype} of shape {array.shape}")
         checked = array.astype(np.int64, copy=False)

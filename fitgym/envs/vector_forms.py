@@ -19,7 +19,8 @@ def is_plain(env: AnyEnv) -> bool:
 
 def native_vector_form(env: gym.Env[Any, Any], count: int) -> gym.vector.VectorEnv[Any, Any, Any] | None:
     """`count` envs like this one, if it is plain."""
-    single, spec = env.unwrapped, env.spec
+    single = env.unwrapped
+    spec = env.spec
     if not (is_plain(env) and isinstance(single, SingleEnv)) or spec is None or spec.vector_entry_point is None:
         return None
     return gym.make_vec(spec, count, max_episode_steps=spec.max_episode_steps or NO_LIMIT, **single.changed_settings())

@@ -107,15 +107,16 @@ class LevenbergMarquardt(Random):
 
     def fit(self, episodes: FitEpisodes, steps: int) -> Floats:
         """The prior's parameters (N, k) for episodes that have just begun, and that last this many steps."""
-        problem, search = episodes.problem, episodes.search
+        problem = episodes.problem
+        search = episodes.search
         k = len(problem.prior)
         calls_left = np.full(len(search), steps * problem.calls_per_step)
         best = problem.prior.to_unit(search.params)
         starts = best.copy()
-        start_misfits = squared_norm(search.codes - search.target)
+        start_misfits = squared_norm(search.coefficients - search.target)
         lowest = np.full(len(search), np.inf)
 
-        def codes_at(unit: Floats) -> Floats:
+        def coefficients_at(unit: Floats) -> Floats:
             return problem.basis.codes(problem.prior.from_unit(unit))
 
         while (rows := np.flatnonzero(calls_left > k)).size:
@@ -123,13 +124,13 @@ class LevenbergMarquardt(Random):
             for draw in range(draws.max()):
                 paying = rows[draws > draw]
                 points = self._rng.random((len(paying), k))
-                misfits = squared_norm(codes_at(points) - search.target[paying])
+                misfits = squared_norm(coefficients_at(points) - search.target[paying])
                 closer = misfits < start_misfits[paying]
                 starts[paying[closer]] = points[closer]
                 start_misfits[paying[closer]] = misfits[closer]
                 calls_left[paying] -= 1
             found, calls = fit_in_box(
-                codes_at, search.target[rows], starts[rows], calls_left[rows], self.settings["tolerance"]
+                coefficients_at, search.target[rows], starts[rows], calls_left[rows], self.settings["tolerance"]
             )
             better = found.residual_ss < lowest[rows]
             best[rows[better]] = found.params[better]

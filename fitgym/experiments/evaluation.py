@@ -154,13 +154,14 @@ def share_of_optimum(batch: GridEpisodes, policy: Policy) -> float:
     candidates = grid.positions[np.arange(len(grid.positions)) != grid.start]
     value = optimum = 0.0
     for goal in [None] if grid.goal_kind == "fixed" else rng.choice(candidates, _SCORED_GOALS):
-        mdp, states = grid.mdp(goal), grid.states(goal)
+        mdp = grid.mdp(goal)
+        states = grid.states(goal)
         # Repeated draws measure what chance or observation noise does to the choice of action.
         draws = max(1, _MOST_OBSERVATIONS // len(states))
         seen = grid.observations_of(states) + batch.noise * rng.standard_normal((draws, len(states), 4))
         rows = seen.clip(0, 1).astype(np.float32).reshape(-1, 4)
         actions, _ = predict(rows, None, np.ones(len(rows), dtype=bool))
-        chances = np.eye(mdp.actions)[actions].reshape(draws, len(states), -1).mean(axis=0)
-        value += grid.mean_over_starts(evaluate(mdp, chances, grid.gamma), goal)
+        probabilities = np.eye(mdp.actions)[actions].reshape(draws, len(states), -1).mean(axis=0)
+        value += grid.mean_over_starts(evaluate(mdp, probabilities, grid.gamma), goal)
         optimum += grid.optimal_value(goal)
     return value / optimum

@@ -16,6 +16,7 @@ def rebuild(folder: Path, recipe: Recipe = SHIPPED_RECIPE) -> Iterator[tuple[Pat
     for label, prior in SHIPPED_PRIORS.items():
         for test in kvfd.PAPER_TESTS:
             model = kvfd.Model(test, prior)
-            networks, path = train(model, recipe), folder / shipped_name(f"{test}-{label}", model)
+            networks = train(model, recipe)
+            path = folder / shipped_name(f"{test}-{label}", model)
             networks.save(path)
             yield path, networks

@@ -26,7 +26,8 @@ def cramer_rao(
         For "E0", "alpha", "tau" and "E_ref", the least standard deviation of any unbiased estimate, as a share of the
             true value.
     """
-    test, theta = as_test(test), checked_theta("theta", theta)
+    test = as_test(test)
+    theta = checked_theta("theta", theta)
     check_between("noise", noise, 0)
     if len(test.times) < 3:
         raise ValueError("a test needs at least 3 times to determine 3 parameters")
@@ -34,10 +35,10 @@ def cramer_rao(
     below = theta[..., None, :] * np.exp(-_STEP * np.eye(3))
     above = np.minimum(theta[..., None, :] * np.exp(_STEP * np.eye(3)), [np.inf, 1 - 1e-15, np.inf])
     widths = np.log(np.diagonal(above / below, axis1=-2, axis2=-1))
-    axes, gains, _ = np.linalg.svd(
+    axes, singular_values, _ = np.linalg.svd(
         (test.response(above) - test.response(below)) / widths[..., None], full_matrices=False
     )
-    spread = noise * axes / gains[..., None, :]
+    spread = noise * axes / singular_values[..., None, :]
     slope = np.log(relaxation_modulus(above, time) / relaxation_modulus(below, time)) / widths
     deviations = np.linalg.norm(np.concatenate([spread, slope[..., None, :] @ spread], axis=-2), axis=-1)
     return dict(zip((*NAMES, "E_ref"), np.moveaxis(deviations, -1, 0), strict=True))

@@ -69,7 +69,9 @@ class Model:
         """
         if self.searches_theta:
             return params
-        modulus, alpha, ratio = params[..., 0], params[..., 1], params[..., 2]
+        modulus = params[..., 0]
+        alpha = params[..., 1]
+        ratio = params[..., 2]
         theta = np.empty_like(params)
         theta[..., 0] = modulus / (1 + ratio)
         theta[..., 1] = alpha

@@ -31,7 +31,9 @@ def weighted_terms(theta: Floats, duration: float, terms: int, by_strength: bool
     """
     rows = np.empty((len(theta), terms + 1))
     for i in range(len(theta)):
-        modulus, alpha, tau = theta[i, 0], theta[i, 1], theta[i, 2]
+        modulus = theta[i, 0]
+        alpha = theta[i, 1]
+        tau = theta[i, 2]
         x = 2 * alpha - 1
         rows[i, 0] = modulus
         rows[i, 1] = tau / duration**alpha if by_strength else modulus * (tau / duration) ** alpha

@@ -288,7 +288,8 @@ class Measured(Test):
     @property
     def contact_time(self) -> float:
         """The last time before any depth: zero if the record begins in contact, unless its clock began long before."""
-        times, pressed = self.times, self._pressed()
+        times = self.times
+        pressed = self._pressed()
         if pressed[0] <= 0 or times[0] <= _SAME_TIME * abs(times[-1]):
             return float(times[max(int(np.argmax(pressed > 0)) - 1, 0)])
         if pressed[0] <= _CONTACT_NOISE * pressed.max() and times[0] > 10 * (times[1] - times[0]):

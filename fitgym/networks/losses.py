@@ -9,7 +9,7 @@ from torch import nn
 from fitgym.common.arrays import Floats
 from fitgym.networks.inputs import residual_inputs
 from fitgym.networks.recipe import Recipe
-from fitgym.networks.samples import Samples
+from fitgym.networks.samples import SimulatedCurves
 from fitgym.solvers.fitting.basis import Basis, squared_norm
 from fitgym.solvers.fitting.model import CurveModel
 from fitgym.solvers.fitting.moves import percent_move, sign_patterns
@@ -26,9 +26,12 @@ class Objective:
     recipe: Recipe
     modules: nn.ModuleDict
 
-    def evaluate(self, batch: Samples, inputs: torch.Tensor, rng: np.random.Generator) -> dict[str, torch.Tensor]:
+    def evaluate(
+        self, batch: SimulatedCurves, inputs: torch.Tensor, rng: np.random.Generator
+    ) -> dict[str, torch.Tensor]:
         """Both losses on `batch`, and the figures that describe how good the networks are."""
-        guesses, truth = self.modules["din"](inputs), _tensor(batch.truth)
+        guesses = self.modules["din"](inputs)
+        truth = _tensor(batch.truth)
         predicted, true = self._rewards(batch, inputs, self._states(guesses.detach().numpy(), rng), rng)
         squared_error = ((guesses - truth) ** 2).mean()
         best = (predicted.argmax(dim=1) == true.argmax(dim=1)).float()
@@ -54,7 +57,7 @@ class Objective:
         return states
 
     def _rewards(
-        self, batch: Samples, inputs: torch.Tensor, states: Floats, rng: np.random.Generator
+        self, batch: SimulatedCurves, inputs: torch.Tensor, states: Floats, rng: np.random.Generator
     ) -> tuple[torch.Tensor, torch.Tensor]:
         """The predicted and the true reward (N, moves) of 1% moves from `states`."""
         prior = self.basis.model.prior
@@ -68,10 +71,10 @@ class Objective:
         if self.recipe.drn_form == "belief":
             belief = self.modules["drn"](inputs)
             return closeness(_tensor(points) - belief[:, None, :-1], belief[:, -1:]), _tensor(hidden)
-        energy = squared_norm(batch.codes) + batch.rest
-        misfit = squared_norm(self.basis.codes(moved) - batch.codes[:, None]) + batch.rest[:, None]
-        true = global_reward(hidden, np.maximum(curve_score(misfit, energy[:, None]), 0))
-        residuals = residual_inputs(self.basis.codes(params) - batch.codes, batch.rest, energy)
+        total_ss = squared_norm(batch.coefficients) + batch.residual_ss
+        misfit = squared_norm(self.basis.codes(moved) - batch.coefficients[:, None]) + batch.residual_ss[:, None]
+        true = global_reward(hidden, np.maximum(curve_score(misfit, total_ss[:, None]), 0))
+        residuals = residual_inputs(self.basis.codes(params) - batch.coefficients, batch.residual_ss, total_ss)
         return self.modules["drn"](residuals), _tensor(true)
 
     def _drn_loss(self, predicted: torch.Tensor, true: torch.Tensor) -> torch.Tensor:
@@ -97,7 +100,8 @@ def _printed_din_loss(model: CurveModel, guesses: torch.Tensor, truth: Floats) -
         return total
 
     unit = guesses.detach().numpy().astype(np.float64)
-    value, step = loss(unit), np.where(unit < 0.5, 1e-6, -1e-6)
+    value = loss(unit)
+    step = np.where(unit < 0.5, 1e-6, -1e-6)
     slope = np.stack([loss(unit + step * axis) - value for axis in np.eye(k)], axis=1) / step
     return (_tensor(value) + ((guesses - guesses.detach()) * _tensor(slope)).sum(dim=1)).mean()
 

@@ -10,7 +10,7 @@ PATCHES = 2
 
 
 class PatchLSTM(nn.Module):
-    """LSTM layers over patches of a curve's code, a rectifier, and a sigmoid output layer."""
+    """LSTM layers over patches of a curve's coefficients, a rectifier, and a sigmoid output layer."""
 
     def __init__(self, layers: int, width: int, code_size: int, outputs: int) -> None:
         super().__init__()
@@ -27,9 +27,10 @@ class PatchLSTM(nn.Module):
                 nn.init.normal_(weights, std=2 / weights.shape[1] ** 0.5)
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        code, context = inputs[:, :-CONTEXT_SIZE], inputs[:, -CONTEXT_SIZE:]
+        coefficients = inputs[:, :-CONTEXT_SIZE]
+        context = inputs[:, -CONTEXT_SIZE:]
         # Patches are interleaved, so that each holds one of the strongest directions.
-        patches = code.reshape(len(inputs), -1, PATCHES).permute(2, 0, 1)
+        patches = coefficients.reshape(len(inputs), -1, PATCHES).permute(2, 0, 1)
         states, _ = self.lstm(torch.cat([patches, context.expand(PATCHES, -1, -1)], dim=2))
         outputs: torch.Tensor = self.head(states.transpose(0, 1).flatten(1))
         return outputs

@@ -14,36 +14,38 @@ _SPLIT = (0.8, 0.1, 0.1)
 
 
 @dataclass(frozen=True)
-class Samples:
-    """Noisy curves, as codes and what those leave out, with their true parameters in the unit box."""
+class SimulatedCurves:
+    """Noisy curves, as coefficients and what those leave out, with their true parameters in the unit box."""
 
     truth: Floats
-    codes: Floats
-    rest: Floats
+    coefficients: Floats
+    residual_ss: Floats
 
     def __len__(self) -> int:
         return len(self.truth)
 
-    def __getitem__(self, rows: Ints | slice) -> "Samples":
-        return Samples(self.truth[rows], self.codes[rows], self.rest[rows])
+    def __getitem__(self, rows: Ints | slice) -> "SimulatedCurves":
+        return SimulatedCurves(self.truth[rows], self.coefficients[rows], self.residual_ss[rows])
 
 
-def simulate(basis: Basis, count: int, rng: np.random.Generator, advance: Callable[[float], None]) -> Samples:
+def simulate(basis: Basis, count: int, rng: np.random.Generator, advance: Callable[[float], None]) -> SimulatedCurves:
     """Clean curves for `count` samples. `advance` is told each share of the work that is done.
 
     There are fewer curves than samples if the model is slow; each then serves with several noises.
     """
     model = basis.model
     distinct = int(min(count, max(2000, _WORK_LIMIT / (model.cost * len(model.x)))))
-    clean = Samples(rng.random((distinct, len(model.prior))), np.empty((distinct, basis.size)), np.empty(distinct))
+    clean = SimulatedCurves(
+        rng.random((distinct, len(model.prior))), np.empty((distinct, basis.size)), np.empty(distinct)
+    )
     for block in basis.blocks(distinct):
         curves = model.response(model.prior.from_unit(clean.truth[block]))
-        clean.codes[block], clean.rest[block] = basis.split(curves)
+        clean.coefficients[block], clean.residual_ss[block] = basis.split(curves)
         advance(len(curves) / distinct)
     return clean
 
 
-def noisy_splits(basis: Basis, clean: Samples, count: int, rng: np.random.Generator) -> list[Samples]:
+def noisy_splits(basis: Basis, clean: SimulatedCurves, count: int, rng: np.random.Generator) -> list[SimulatedCurves]:
     """Training, validation and test sets that share no clean curve."""
     edges = np.round(np.cumsum([0, *_SPLIT]) * len(clean)).astype(int)
     return [
@@ -52,10 +54,10 @@ def noisy_splits(basis: Basis, clean: Samples, count: int, rng: np.random.Genera
     ]
 
 
-def _with_noise(basis: Basis, clean: Samples, rng: np.random.Generator) -> Samples:
+def _with_noise(basis: Basis, clean: SimulatedCurves, rng: np.random.Generator) -> SimulatedCurves:
     # White Gaussian noise stays white in an orthonormal basis, so it is drawn there.
     levels = np.exp(rng.uniform(np.log(NOISE_RANGE[0]), np.log(NOISE_RANGE[1]), len(clean)))
-    sigma = levels * np.sqrt(squared_norm(clean.codes) / len(basis.vectors) + 1e-250)
-    noise = rng.standard_normal(clean.codes.shape) * sigma[:, None] * basis.vectors.any(axis=0)
-    rest = clean.rest + sigma**2 * rng.chisquare(basis.spare_dimensions, len(clean))
-    return Samples(clean.truth, clean.codes + noise, rest)
+    sigma = levels * np.sqrt(squared_norm(clean.coefficients) / len(basis.vectors) + 1e-250)
+    noise = rng.standard_normal(clean.coefficients.shape) * sigma[:, None] * basis.vectors.any(axis=0)
+    residual_ss = clean.residual_ss + sigma**2 * rng.chisquare(basis.spare_dimensions, len(clean))
+    return SimulatedCurves(clean.truth, clean.coefficients + noise, residual_ss)

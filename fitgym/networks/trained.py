@@ -66,9 +66,10 @@ class Networks:
             noise: That of each coefficient, as a share of the curve's length.
         """
         self.check_trained_for(own_model)
-        codes = basis.codes(params)
-        sizes = np.linalg.norm(codes, axis=1, keepdims=True)
-        shapes, own = codes / sizes, own_model.response(params) @ self.vectors / sizes
+        coefficients = basis.codes(params)
+        sizes = np.linalg.norm(coefficients, axis=1, keepdims=True)
+        shapes = coefficients / sizes
+        own = own_model.response(params) @ self.vectors / sizes
         gram = shapes.T @ shapes + len(shapes) * noise**2 * np.eye(shapes.shape[1])
         gain = np.median(np.linalg.norm(own, axis=1))
         dimensions = np.array([self.scaling.dimensions[0], basis.spare_dimensions / gain**2])
@@ -79,33 +80,33 @@ class Networks:
             scaling=replace(self.scaling, dimensions=dimensions),
         )
 
-    def guess(self, codes: Floats, rest: Floats) -> Floats:
+    def guess(self, coefficients: Floats, residual_ss: Floats) -> Floats:
         """The DIN's estimates (N, k), as shares of the prior's ranges.
 
         Args:
-            codes: The curves' coefficients (N, size) in `vectors`.
-            rest: The sum of squares (N,) that those leave out.
+            coefficients: The curves' coefficients (N, size) in `vectors`.
+            residual_ss: The sum of squares (N,) that those leave out.
         """
-        return self._run("din", self.scaling.curve_inputs(codes, rest))
+        return self._run("din", self.scaling.curve_inputs(coefficients, residual_ss))
 
-    def belief(self, codes: Floats, rest: Floats) -> Floats:
+    def belief(self, coefficients: Floats, residual_ss: Floats) -> Floats:
         """Where the DRN places the truth, as shares of the prior's ranges, and then its doubt: (N, k + 1).
 
         Args:
-            codes: The curves' coefficients (N, size) in `vectors`.
-            rest: The sum of squares (N,) that those leave out.
+            coefficients: The curves' coefficients (N, size) in `vectors`.
+            residual_ss: The sum of squares (N,) that those leave out.
         """
-        return self._run("drn", self.scaling.curve_inputs(codes, rest))
+        return self._run("drn", self.scaling.curve_inputs(coefficients, residual_ss))
 
-    def printed_rewards(self, residuals: Floats, rest: Floats, energy: Floats) -> Floats:
+    def printed_rewards(self, residuals: Floats, residual_ss: Floats, total_ss: Floats) -> Floats:
         """The reward (N, 2**k) of each step of 1%, from a DRN of the printed form.
 
         Args:
             residuals: Their coefficients (N, size) in `vectors`.
-            rest: The sum of squares (N,) that those leave out.
-            energy: The measured curves' sums of squares (N,).
+            residual_ss: The sum of squares (N,) that those leave out.
+            total_ss: The measured curves' sums of squares (N,).
         """
-        return self._run("drn", residual_inputs(residuals, rest, energy))
+        return self._run("drn", residual_inputs(residuals, residual_ss, total_ss))
 
     def _run(self, name: str, inputs: torch.Tensor) -> Floats:
         with torch.inference_mode():

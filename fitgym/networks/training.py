@@ -13,7 +13,7 @@ from fitgym.networks import modules
 from fitgym.networks.inputs import Scaling
 from fitgym.networks.losses import Objective
 from fitgym.networks.recipe import Recipe
-from fitgym.networks.samples import Samples, noisy_splits, simulate
+from fitgym.networks.samples import SimulatedCurves, noisy_splits, simulate
 from fitgym.networks.threads import one_thread
 from fitgym.networks.trained import Networks
 from fitgym.solvers.fitting.basis import Basis
@@ -49,16 +49,17 @@ def train(model: CurveModel, recipe: Recipe | None = None, watch: Watcher | None
     ):
         basis = Basis.of(model)
         clean = simulate(basis, recipe.samples, rng, lambda share: advance(share * _SIMULATION_SHARE))
-        scaling = Scaling.of(clean.codes, len(model.x), basis.spare_dimensions)
+        scaling = Scaling.of(clean.coefficients, len(model.x), basis.spare_dimensions)
         training, validation, test = noisy_splits(basis, clean, recipe.samples, rng)
         objective = Objective(basis, recipe, modules.build(recipe, len(model.prior), basis.size))
-        inputs = scaling.curve_inputs(training.codes, training.rest)
+        inputs = scaling.curve_inputs(training.coefficients, training.residual_ss)
         batches = len(training) // _BATCH
         optimiser = torch.optim.Adam(objective.modules.parameters(), betas=(0.9, 0.99), fused=True)
         schedule = torch.optim.lr_scheduler.OneCycleLR(
             optimiser, _PEAK_LEARNING_RATE, recipe.epochs * batches + 1, pct_start=0.1, cycle_momentum=False
         )
-        best, lowest = copy.deepcopy(objective.modules), {"din": math.inf, "drn": math.inf}
+        best = copy.deepcopy(objective.modules)
+        lowest = {"din": math.inf, "drn": math.inf}
         steps = recipe.epochs * batches
         for epoch in range(recipe.epochs):
             order = rng.permutation(len(training))[: batches * _BATCH].reshape(batches, -1)
@@ -84,12 +85,12 @@ def train(model: CurveModel, recipe: Recipe | None = None, watch: Watcher | None
     return Networks(model.spec(), recipe, basis.vectors, scaling, best, scores)
 
 
-def _score(objective: Objective, scaling: Scaling, samples: Samples) -> dict[str, float]:
+def _score(objective: Objective, scaling: Scaling, samples: SimulatedCurves) -> dict[str, float]:
     rng = np.random.default_rng(objective.recipe.seed + 1)  # The same states for every epoch.
     parts = np.array_split(np.arange(len(samples)), math.ceil(len(samples) / _EVALUATION_BATCH))
     with torch.no_grad():
         figures = [
-            objective.evaluate(batch, scaling.curve_inputs(batch.codes, batch.rest), rng)
+            objective.evaluate(batch, scaling.curve_inputs(batch.coefficients, batch.residual_ss), rng)
             for batch in map(samples.__getitem__, parts)
         ]
     return {name: float(np.mean([part[name].item() for part in figures])) for name in figures[0]}

@@ -119,7 +119,7 @@ def test_the_regression_keeps_a_sine_and_cosine_on_their_circle():
         states = outcomes.states[:, 1]
     assert states[0] == pytest.approx([np.cos(1), np.sin(1)], abs=1e-3)
     assert outcomes.rewards[0] == pytest.approx(np.cos([0.7, 1]), abs=1e-2)
-    assert model.outcomes(states).chances[0, :, -1] == pytest.approx([0, 1], abs=0.01)
+    assert model.outcomes(states).probabilities[0, :, -1] == pytest.approx([0, 1], abs=0.01)
     assert np.linalg.norm(model.made_possible(1.03 * before), axis=1) == pytest.approx(1, abs=3e-3)
 
 

@@ -48,9 +48,9 @@ def test_the_model_gives_the_envs_own_chances(name, settings, options):
         for branch in outcomes.states[0]:
             alike = np.isclose(outcomes.states[0], branch).all(axis=1)
             share = np.isclose(after, branch, atol=1e-6).all(axis=1).mean()
-            assert share == pytest.approx(outcomes.chances[action, alike].sum(), abs=0.012)
+            assert share == pytest.approx(outcomes.probabilities[action, alike].sum(), abs=0.012)
         assert rewards.mean() == pytest.approx(outcomes.rewards[0, action], abs=4 * rewards.std() / 141 + 1e-6)
-        assert terminated.mean() == pytest.approx(outcomes.chances[action] @ outcomes.terminated[0], abs=0.01)
+        assert terminated.mean() == pytest.approx(outcomes.probabilities[action] @ outcomes.terminated[0], abs=0.01)
 
 
 def test_a_slip_goes_each_other_way_equally():

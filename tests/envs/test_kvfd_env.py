@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from fitgym import kvfd
-from fitgym.envs.fitting.curves import Noise
+from fitgym.envs.fitting.curves import WhiteNoise
 from fitgym.envs.fitting.observation import restore
 
 PRIOR, TEST = kvfd.PAPER_PRIOR, kvfd.paper_test("relaxation")
@@ -45,7 +45,7 @@ def test_observations_and_rewards_depend_on_the_curve_and_not_on_the_truth(setti
 
 
 def test_the_rewards_follow_equations_3_and_4():
-    curve = TEST.response(TRUTH) + Noise().sample(np.random.default_rng(0), 250)
+    curve = TEST.response(TRUTH) + WhiteNoise().sample(np.random.default_rng(0), 250)
     rewards = {}
     for kind in ("drn", "curve", "blended"):
         env = gym.make("KVFDFit-v0", reward=kind, curve=curve, start=[21000, 0.21, 60])
@@ -79,7 +79,9 @@ def test_observations_are_of_unit_scale_and_hold_the_residual(steps):
     assert observations[:, :7].std(axis=0).min() > 0.1
     assert search.params == pytest.approx(info["theta"], rel=1e-4)
     misfit = ((TEST.response(info["theta"]) - envs.episodes.curves) ** 2).sum(axis=1)
-    assert ((search.codes - search.target) ** 2).sum(axis=1) + search.rest == pytest.approx(misfit, 1e-4, 0)
+    assert ((search.coefficients - search.target) ** 2).sum(axis=1) + search.residual_ss == pytest.approx(
+        misfit, 1e-4, 0
+    )
 
 
 @pytest.mark.parametrize(

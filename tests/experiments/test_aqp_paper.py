@@ -10,7 +10,7 @@ from fitgym.solvers.bellman import FiniteMDP, aqp
 
 # Staying pays 1 in state 0 and 2 in state 1; switching pays nothing. At gamma 0.8 the values are 8 and 10.
 MDP = FiniteMDP.from_arrays([[[1, 0], [0, 1]], [[0, 1], [1, 0]]], [[1, 0], [2, 0]])
-SAMPLES = aqp.Samples(np.eye(2), MDP.transitions.toarray(), MDP.rewards)
+SAMPLES = aqp.BellmanSamples(np.eye(2), MDP.transitions.toarray(), MDP.rewards)
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,7 @@ def test_the_network_finds_the_known_values():
 
 def test_the_comparators_differ_where_features_are_too_few():
     # With one value v for both states, ALP needs v >= 2 + 0.8 v, and its relaxation only v >= 1.5 + 0.8 v.
-    flat = aqp.Samples(np.ones((2, 1)), np.ones((4, 1)), MDP.rewards)
+    flat = aqp.BellmanSamples(np.ones((2, 1)), np.ones((4, 1)), MDP.rewards)
     found = [method(flat, 0.8).item() for method in (comparators.alp, comparators.lralp, comparators.ilp)]
     assert found == pytest.approx([10, 7.5, 7.5], abs=1e-4)
     assert comparators.mean_square_bellman_error(flat, np.array([10.0]), 0.8) == pytest.approx(0.5)

@@ -22,7 +22,7 @@ def random_arrays(seed, states=30, actions=3):
 
 def samples_of(mdp, count=6):
     features = np.column_stack([np.ones(mdp.count), np.random.default_rng(0).normal(size=(mdp.count, count - 1))])
-    return aqp.Samples(features, mdp.transitions @ features, mdp.rewards)
+    return aqp.BellmanSamples(features, mdp.transitions @ features, mdp.rewards)
 
 
 def value_iteration(chances, rewards, gamma):
@@ -39,7 +39,7 @@ def test_the_exact_solver_and_one_hot_aqp_match_value_iteration(seed, gamma):
     best = optimise(mdp, gamma)
     assert best.values == pytest.approx(expected, abs=1e-8)
     assert evaluate(mdp, best.policy, gamma) == pytest.approx(expected, abs=1e-8)
-    assert aqp.solve(aqp.Samples(None, mdp.transitions, mdp.rewards), gamma).weights == pytest.approx(
+    assert aqp.solve(aqp.BellmanSamples(None, mdp.transitions, mdp.rewards), gamma).weights == pytest.approx(
         expected, abs=1e-4
     )
 
@@ -77,7 +77,7 @@ def test_a_finite_mdp_gives_outcomes_like_any_model():
     states = mdp.sample_states(40, np.random.default_rng(0))
     outcomes = mdp.outcomes(states)
     q = outcomes.rewards + 0.9 * outcomes.expected(lambda rows: values[rows])[..., 0]
-    assert outcomes.chances.sum(axis=2) == pytest.approx(1)
+    assert outcomes.probabilities.sum(axis=2) == pytest.approx(1)
     assert q == pytest.approx(mdp.action_values(values, 0.9)[states[:, 0]])
 
 
@@ -87,7 +87,7 @@ def test_a_finite_mdp_gives_outcomes_like_any_model():
 )
 def test_the_fast_back_end_matches_cvxpy_in_every_round(settings):
     samples = samples_of(FiniteMDP.from_arrays(*random_arrays(1, 150)))
-    fast, readable = (aqp.solve(samples, 0.9, aqp.Settings(backend=name, **settings)) for name in BACK_ENDS)
+    fast, readable = (aqp.solve(samples, 0.9, aqp.SolverSettings(backend=name, **settings)) for name in BACK_ENDS)
     assert fast.status == readable.status == "solved"
     for ours, theirs in zip(fast.rounds, readable.rounds, strict=True):
         assert ours.weights == pytest.approx(theirs.weights, abs=3e-3)
@@ -105,7 +105,7 @@ def test_the_programs_are_the_papers_equations():
         cp.Problem(cp.Minimize(cp.sum(errors[greedy]) + robustness / 2 * cp.sum_squares(theta)), [errors >= 0]).solve(
             cp.CLARABEL
         )
-        result = aqp.solve(samples, 0.9, aqp.Settings(1, robustness, whiten=False, shift=False))
+        result = aqp.solve(samples, 0.9, aqp.SolverSettings(1, robustness, whiten=False, shift=False))
         assert result.rounds[0].weights == pytest.approx(first, abs=2e-3)
         assert result.rounds[1].weights == pytest.approx(theta.value, abs=2e-3)
 
@@ -113,7 +113,7 @@ def test_the_programs_are_the_papers_equations():
 def test_rounds_lower_the_bellman_error_and_the_best_score_wins():
     mdp = FiniteMDP.from_arrays(*random_arrays(3, 100))
     samples, scores = samples_of(mdp, 20), iter([-3, -1, -2, -2])
-    result = aqp.solve(samples, 0.9, aqp.Settings(rounds=3), lambda weights: next(scores))
+    result = aqp.solve(samples, 0.9, aqp.SolverSettings(rounds=3), lambda weights: next(scores))
     errors, values = [each.bellman_error for each in result.rounds], samples.features @ result.weights
     assert (result.best, set(result.seconds)) == (1, {"setup", "solve", "evaluation"})
     assert errors[1] == pytest.approx(np.abs(values - mdp.action_values(values, 0.9).max(axis=1)).mean())
@@ -122,21 +122,21 @@ def test_rounds_lower_the_bellman_error_and_the_best_score_wins():
 
 
 def test_negative_rewards_need_the_shift():
-    samples = aqp.Samples(np.ones((1, 1)), np.ones((1, 1)), np.array([[-1.0]]))
-    values = [aqp.solve(samples, 0.9, aqp.Settings(rounds=0, shift=shift)).weights[0] for shift in (False, True)]
+    samples = aqp.BellmanSamples(np.ones((1, 1)), np.ones((1, 1)), np.array([[-1.0]]))
+    values = [aqp.solve(samples, 0.9, aqp.SolverSettings(rounds=0, shift=shift)).weights[0] for shift in (False, True)]
     assert values == pytest.approx([0, -10], abs=1e-3)
 
 
 @pytest.mark.parametrize("backend", BACK_ENDS)
 def test_infeasible_and_timed_out_solves_raise(backend):
     # The one feature cannot be positive in both states.
-    hopeless = aqp.Samples(np.array([[1.0], [-1.0]]), np.zeros((2, 1)), np.ones((2, 1)))
+    hopeless = aqp.BellmanSamples(np.array([[1.0], [-1.0]]), np.zeros((2, 1)), np.ones((2, 1)))
     for samples, limit, status in [
         (hopeless, 60, "infeasible"),
         (replace(hopeless, features=np.ones((2, 1))), 1e-9, "timed-out"),
     ]:
         with pytest.raises(SolveError, match=status) as caught:
-            aqp.solve(samples, 0.9, aqp.Settings(backend=backend, time_limit=limit))
+            aqp.solve(samples, 0.9, aqp.SolverSettings(backend=backend, time_limit=limit))
         assert caught.value.status == status
 
 
@@ -188,7 +188,7 @@ GOOD = np.full((2, 1, 2), 0.5)
         (lambda: FiniteMDP.from_table({0: {0: [(0.5, 0, 0, False)]}}), "sums to 0.5"),
         (lambda: optimise(FiniteMDP.from_arrays(GOOD, [[0], [0]]), 1.0), "gamma"),
         (lambda: evaluate(FiniteMDP.from_arrays(GOOD, [[0], [0]]), [0, 1], 0.9), "policy"),
-        (lambda: aqp.solve(aqp.Samples(np.ones((1, 1)), np.full((1, 1), np.nan), np.ones((1, 1))), 0.9), "NaN"),
+        (lambda: aqp.solve(aqp.BellmanSamples(np.ones((1, 1)), np.full((1, 1), np.nan), np.ones((1, 1))), 0.9), "NaN"),
         (lambda: Simulator(lambda s, a: (s * np.nan, 0, False), 0, 1, 2).outcomes(np.zeros((1, 1))), "NaN"),
         (lambda: Simulator(lambda s, a: (s, 0), 0, 1, 2).outcomes(np.zeros((1, 1))), "must return"),
         (lambda: Simulator(print, 1, 0, 2), "low below high"),

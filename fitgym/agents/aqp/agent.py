@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fitgym.agents.aqp import packing
 from fitgym.agents.aqp.counting import CountedModel
-from fitgym.agents.aqp.domains import LEARNED_RECIPE, TABLE_RECIPE, Domain, Recipe, as_printed, domain_of
+from fitgym.agents.aqp.domains import LEARNED_RECIPE, TABLE_RECIPE, Domain, PlanningRecipe, as_printed, domain_of
 from fitgym.agents.aqp.gathering import DEFAULT_STEPS, Gathering
 from fitgym.agents.aqp.logs import LoggedEnv, read_log
 from fitgym.agents.aqp.planning import Features, OwnFeatures, Plan, check_size, plan
@@ -51,12 +51,12 @@ class _Choices:
     planning: dict[str, Any]
     solver: dict[str, Any]
 
-    def applied_to(self, recipe: Recipe, lists_states: bool) -> Recipe:
+    def applied_to(self, recipe: PlanningRecipe, lists_states: bool) -> PlanningRecipe:
         features = _feature_kind(self.features, recipe.features, lists_states)
         solver = recipe.solver | self.solver
         if solver.get("backend") == "osqp" and "rounds" not in self.solver:  # That route always has LP rounds.
             solver["rounds"] = solver.get("rounds") or _OSQP_ROUNDS
-        aqp.Settings(**solver)  # Refuses bad values now, and not in `learn`.
+        aqp.SolverSettings(**solver)  # Refuses bad values now, and not in `learn`.
         if features == "laplacian":
             recipe = replace(recipe, feature_count=_EIGENVECTORS)
         return replace(recipe, features=features, solver=solver, **self.planning)
@@ -153,7 +153,9 @@ class AQP:
         if model == "given" or method == "printed" or not hasattr(env, "unwrapped"):
             raise ValueError(f"planning needs a model of {env}, but {found.reason or 'it is to be learned'}")
         self._gathering = Gathering(env, self._rng, seeded=seed is not None)
-        self._shape, self._first_state, self._first_action = self._gathering.shape, 0, self._gathering.first_action
+        self._shape = self._gathering.shape
+        self._first_state = 0
+        self._first_action = self._gathering.first_action
         is_discrete = self._gathering.is_discrete
         self.recipe = self._choices.applied_to(
             TABLE_RECIPE if is_discrete else LEARNED_RECIPE, lists_states=is_discrete
@@ -271,7 +273,8 @@ class AQP:
             self._adopt(replace(best, simulator_calls=gathering.learner.simulator_calls))
 
     def _adopt(self, chosen: Plan) -> None:
-        self._plan, table = chosen, self.domain.table
+        self._plan = chosen
+        table = self.domain.table
         if table is not None and chosen.values is not None:
             # A grid's goal is no state of the table, but it can be observed.
             self._q_table = np.zeros((table.count + isinstance(self.model, Grid), table.mdp.actions))
@@ -342,7 +345,8 @@ class AQP:
             path: The file to write, by custom with the suffix `.safetensors`.
         """
         chosen = self._learned()
-        (model, arrays), (result, weights) = packing.pack_model(self.model), packing.pack_result(chosen.result)
+        (model, arrays) = packing.pack_model(self.model)
+        (result, weights) = packing.pack_result(chosen.result)
         if chosen.values is not None:
             weights["values"] = chosen.values
         elif chosen.features and isinstance(chosen.features.source, Sigmoids):
@@ -375,9 +379,12 @@ class AQP:
         if model is None:
             raise ValueError(f"{path} looks ahead with your own simulator; pass it again as load(path, env=...)")
         agent = cls(model, method=data["method"], model="given")
-        agent.recipe, agent._own = Recipe(**data["recipe"]), features
+        agent.recipe = PlanningRecipe(**data["recipe"])
+        agent._own = features
         agent._domain = replace(agent.domain, recipe=agent.recipe)
-        agent._shape, agent._first_state, agent._first_action = tuple(shape), first_state, first_action
+        agent._shape = tuple(shape)
+        agent._first_state = first_state
+        agent._first_action = first_action
         agent.num_timesteps = data.get("num_timesteps", 0)
         if env is not None and not isinstance(env, Dynamics):
             check_same_spaces(path, env, agent._shape, agent.model.actions, first_action)
@@ -399,7 +406,8 @@ class AQP:
 
 def _feature_kind(features: str | OwnFeatures, default: str, listed: bool) -> str:
     if not isinstance(features, str):
-        kind, needs_list = "own", not callable(features)
+        kind = "own"
+        needs_list = not callable(features)
     else:
         check_choice("features", features, ("auto", "sigmoid", "laplacian", "one-hot"))
         kind = default if features == "auto" else features

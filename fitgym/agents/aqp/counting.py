@@ -32,8 +32,8 @@ class CountedModel:
         rewards = np.full(shape[0], replay.floor(gamma))
         np.divide(totals, weights, out=rewards[: len(pairs)], where=weights > 0)
         counts = replay.successors[pairs].tocoo()
-        chances = sparse.csr_array((counts.data / weights[counts.row], (counts.row, state_of[counts.col])), shape)
-        return cls(cells, visited, FiniteMDP(chances, rewards.reshape(-1, replay.actions)))
+        probabilities = sparse.csr_array((counts.data / weights[counts.row], (counts.row, state_of[counts.col])), shape)
+        return cls(cells, visited, FiniteMDP(probabilities, rewards.reshape(-1, replay.actions)))
 
     @property
     def actions(self) -> int:

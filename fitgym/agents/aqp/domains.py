@@ -25,7 +25,7 @@ _JITTER = 0.15  # In deviations of the visited states.
 
 
 @dataclass(frozen=True)
-class Recipe:
+class PlanningRecipe:
     """
     Attributes:
         gamma: The discount.
@@ -34,7 +34,7 @@ class Recipe:
         scale: The deviation of the sigmoids' weights, on inputs of deviation 1.
         samples: How many states to sample, if the model does not list them.
         attempts: Solves with new features, of which the best is kept.
-        solver: Fields of the solver's `Settings`.
+        solver: Fields of the solver's `SolverSettings`.
     """
 
     gamma: float
@@ -53,8 +53,8 @@ class Recipe:
         check_count("attempts", self.attempts)
 
 
-TABLE_RECIPE = Recipe(0.99, "one-hot", feature_count=100)
-LEARNED_RECIPE = Recipe(
+TABLE_RECIPE = PlanningRecipe(0.99, "one-hot", feature_count=100)
+LEARNED_RECIPE = PlanningRecipe(
     0.99, feature_count=200, scale=0.6, samples=3000, attempts=2, solver={"slack": 30.0, "rounds": 0}
 )
 """The one set of defaults for every model of continuous states that AQP learns."""
@@ -95,7 +95,7 @@ class Domain:
     """It holds no lambda, so that an agent can be pickled."""
 
     model: Dynamics
-    recipe: Recipe
+    recipe: PlanningRecipe
     sample: Sampler
     inputs: Callable[[States], Floats] = _as_floats
     anchor_decay: float = 0.0
@@ -124,12 +124,12 @@ def domain_of(model: Dynamics) -> Domain:
         return _cart(model)
     if isinstance(model, FitDynamics):
         samples = min(1024, max(64, 16_384 // model.actions))
-        recipe = Recipe(0.9, feature_count=20, scale=0.3, samples=samples, solver={"slack": 3.0, "rounds": 0})
+        recipe = PlanningRecipe(0.9, feature_count=20, scale=0.3, samples=samples, solver={"slack": 3.0, "rounds": 0})
         return Domain(model, recipe, model.sample_states, partial(_standing_rewards, model))
     if isinstance(model, Acrobot):
         recipe = replace(LEARNED_RECIPE, attempts=3)
         return Domain(model, recipe, model.sample_states, starts=model.sample_starts, discount=1, horizon=200)
-    recipe = Recipe(0.99, feature_count=150, scale=0.5, attempts=6, solver={"slack": 10.0, "rounds": 0})
+    recipe = PlanningRecipe(0.99, feature_count=150, scale=0.5, attempts=6, solver={"slack": 10.0, "rounds": 0})
     return Domain(model, recipe, model.sample_states, starts=model.sample_states)
 
 
@@ -151,7 +151,7 @@ def as_printed(domain: Domain) -> Domain:
     """The paper's method: 50 sigmoids of the raw state, hard constraints, the QP and one LP."""
     model = domain.model
     gamma, samples = (0.9, domain.recipe.samples) if isinstance(model, Grid) else (0.99, 100)
-    recipe = Recipe(gamma, scale=1.0, samples=samples, solver={"rounds": 1, "whiten": False, "shift": False})
+    recipe = PlanningRecipe(gamma, scale=1.0, samples=samples, solver={"rounds": 1, "whiten": False, "shift": False})
     printed = Domain(model, recipe, model.sample_states, table=domain.table)
     return replace(printed, inputs=model.observations_of) if isinstance(model, Grid) else printed
 
@@ -160,7 +160,7 @@ def _grid(grid: Grid) -> Domain:
     walled = not grid.free.all()
     domain = Domain(
         grid,
-        Recipe(grid.gamma, samples=8192, attempts=3),
+        PlanningRecipe(grid.gamma, samples=8192, attempts=3),
         partial(_near_goals, grid),
         inputs=partial(_log_distances, grid),
         anchor_decay=1 if walled else 2,
@@ -195,7 +195,7 @@ def _near_goals(grid: Grid, count: int, rng: np.random.Generator) -> Ints:
 
 def _cart(cart: Cart) -> Domain:
     if cart.classic:
-        recipe = Recipe(0.95, samples=1024, solver={"slack": 3.0, "rounds": 1})
+        recipe = PlanningRecipe(0.95, samples=1024, solver={"slack": 3.0, "rounds": 1})
         return Domain(cart, recipe, cart.sample_states, mirrored=True)
-    recipe = Recipe(0.99, feature_count=200, scale=0.5, attempts=6, solver={"slack": 100.0, "rounds": 0})
+    recipe = PlanningRecipe(0.99, feature_count=200, scale=0.5, attempts=6, solver={"slack": 100.0, "rounds": 0})
     return Domain(cart, recipe, cart.sample_states, starts=cart.sample_starts)

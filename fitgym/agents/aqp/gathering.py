@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fitgym.agents.aqp.counting import Explorer
-from fitgym.agents.aqp.domains import Recipe
+from fitgym.agents.aqp.domains import PlanningRecipe
 from fitgym.agents.aqp.learning import Learner
 from fitgym.agents.aqp.logs import read_log
 from fitgym.agents.aqp.planning import OwnFeatures
@@ -57,7 +57,7 @@ class Gathering:
         """A Box can hold discrete states too, which then come up again and again."""
         return self.is_discrete or (not self.learner.candidates and Edges.placed_by(2, steps.following).are_exact)
 
-    def gather(self, budget: int, recipe: Recipe, features: OwnFeatures | None) -> Iterator[int]:
+    def gather(self, budget: int, recipe: PlanningRecipe, features: OwnFeatures | None) -> Iterator[int]:
         """Take `budget` env steps, and yield how many are done whenever there may be a better policy."""
         done = 0
         learner = self.learner
@@ -87,7 +87,8 @@ class Gathering:
             warn_unless_better("AQP", learner.candidates[0].returns, learner.random_returns)
 
     def _collect(self, steps: float, most_steps: int, disturb: bool) -> int:
-        seed, self._env_seed = self._env_seed, None
+        seed = self._env_seed
+        self._env_seed = None
         return self.learner.collect(experience_of(self._env), seed, max(int(steps), 1), most_steps, disturb)
 
     def _choose(self, steps: int) -> int:
@@ -98,7 +99,7 @@ class Gathering:
             self.learner.rank()
         return done
 
-    def take_log(self, source: Any, recipe: Recipe, features: OwnFeatures | None) -> None:
+    def take_log(self, source: Any, recipe: PlanningRecipe, features: OwnFeatures | None) -> None:
         log = read_log(source, self._actions)
         if log.steps.observations.shape[1:] != self.shape:
             raise ValueError(f"the log's observations have shape {log.steps.observations.shape[1:]}, not {self.shape}")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from fitgym.agents.aqp.domains import Recipe, regression_domain
+from fitgym.agents.aqp.domains import PlanningRecipe, regression_domain
 from fitgym.agents.aqp.planning import OwnFeatures, Plan, plan, simulated_return
 from fitgym.agents.aqp.regression import RegressionModel
 from fitgym.common.arrays import Floats, Ints
@@ -26,7 +26,7 @@ Policy = Callable[[Observations], Ints]
 
 
 @dataclass(eq=False)
-class Candidate:
+class CandidatePlan:
     """A value function, with its policy's return in the latest model and in real episodes."""
 
     plan: Plan
@@ -51,7 +51,7 @@ class Learner:
         self._time_limit = 0
         self._episodes = 0
         self.random_returns: list[float] = []
-        self.candidates: list[Candidate] = []
+        self.candidates: list[CandidatePlan] = []
         self.simulator_calls = 0
 
     @property
@@ -71,7 +71,8 @@ class Learner:
 
     def collect(self, experience: Experience, seed: int | None, steps: int, most_steps: int, disturb: bool) -> int:
         """Play whole episodes of the best policy, or of random actions, until `steps` are made. Returns how many."""
-        rng, count = self._rng, experience.count
+        rng = self._rng
+        count = experience.count
         best = self.candidates[0] if self.candidates else None
         observations = experience.start(seed)
         starts = [observations]
@@ -113,32 +114,32 @@ class Learner:
         self.remember(Transitions.of_steps(log), np.concatenate(starts))
         return made
 
-    def _next_hold(self, best: Candidate | None, disturb: bool) -> int:
+    def _next_hold(self, best: CandidatePlan | None, disturb: bool) -> int:
         """The longest that the next episode holds a random action. At 0 it takes none."""
         self._episodes += 1
         if best is None:
             return _LONGEST_HOLDS[(self._episodes - 1) % len(_LONGEST_HOLDS)]
         return _LONGEST_INTERRUPTION if disturb and self._rng.random() < _DISTURBED else 0
 
-    def solve(self, recipe: Recipe, features: OwnFeatures | None) -> None:
+    def solve(self, recipe: PlanningRecipe, features: OwnFeatures | None) -> None:
         """Fit a new model, and rank the kept value functions and new ones in it, all from the same starts."""
         model = RegressionModel.fit(self.steps, np.concatenate(self._starts), self._actions, self._rng)
         domain = replace(
             regression_domain(model), recipe=recipe, horizon=self._time_limit or _USUAL_HORIZON, discount=self._discount
         )
-        luck = int(self._rng.integers(2**32))
+        episode_seed = int(self._rng.integers(2**32))
         for candidate in self.candidates:
             candidate.plan = candidate.plan.in_domain(domain)
-            candidate.simulated, _, calls = simulated_return(domain, candidate.plan.action_values, luck)
+            candidate.simulated, _, calls = simulated_return(domain, candidate.plan.action_values, episode_seed)
             self.simulator_calls += calls
         try:
-            fresh = plan(domain, features, True, self._rng, luck)
+            fresh = plan(domain, features, True, self._rng, episode_seed)
         except SolveError as error:
             if error.status == "timed-out" or not self.candidates:
                 raise
         else:
             self.simulator_calls += fresh.simulator_calls
-            self.candidates.append(Candidate(fresh, fresh.score))
+            self.candidates.append(CandidatePlan(fresh, fresh.score))
         self.rank()
 
     def rank(self) -> None:

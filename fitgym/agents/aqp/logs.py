@@ -55,7 +55,8 @@ def read_log(source: Any, actions: gym.spaces.Discrete[np.int64] | None) -> Log:
     for name, column in columns.items():
         if not np.isfinite(column).all():
             raise ValueError(f"the log has a gap: {name} is missing at step {np.argwhere(~np.isfinite(column))[0, 0]}")
-    before, after = columns["observations"], columns["next_observations"]
+    before = columns["observations"]
+    after = columns["next_observations"]
     if before.ndim > 2 or before.shape != after.shape:
         raise ValueError(
             f"AQP needs vector or discrete observations, not images or shapes {before.shape[1:]} and {after.shape[1:]}"

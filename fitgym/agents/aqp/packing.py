@@ -12,7 +12,7 @@ from fitgym.common.storage import Arrays
 from fitgym.envs.control.cart import Cart
 from fitgym.envs.control.grid import Grid
 from fitgym.envs.control.maze import Maze
-from fitgym.envs.fitting.curves import Noise
+from fitgym.envs.fitting.curves import WhiteNoise
 from fitgym.envs.fitting.dynamics import FitDynamics
 from fitgym.envs.fitting.search import Problem
 from fitgym.envs.fitting.stored_models import model_from_spec
@@ -65,7 +65,7 @@ def unpack_model(data: Data, arrays: Arrays, function: Function | str | None) ->
             problem = Problem(
                 Basis.of(model_from_spec(data["model"], function)), data["steps"], networks, data["weight"]
             )
-            return FitDynamics(problem, data["reward"], Noise(**data["noise"]))
+            return FitDynamics(problem, data["reward"], WhiteNoise(**data["noise"]))
     return None
 
 

@@ -75,17 +75,17 @@ class Plan:
 
 
 def plan(
-    domain: Domain, own: OwnFeatures | None, scored: bool, rng: np.random.Generator, luck: int | None = None
+    domain: Domain, own: OwnFeatures | None, scored: bool, rng: np.random.Generator, episode_seed: int | None = None
 ) -> Plan:
     """The best of the recipe's attempts. One that fails numerically is passed over, unless all do.
 
-    `luck` seeds the simulated episodes that score each policy.
+    `episode_seed` seeds the simulated episodes that score each policy.
     """
     planner: _TablePlanner | _SampledPlanner
     if domain.table:
         planner = _TablePlanner(domain, domain.table, own, rng)
     else:
-        planner = _SampledPlanner(domain, own, rng, int(rng.integers(2**32)) if luck is None else luck)
+        planner = _SampledPlanner(domain, own, rng, int(rng.integers(2**32)) if episode_seed is None else episode_seed)
     plans: list[Plan] = []
     attempts = domain.recipe.attempts if domain.recipe.features == "sigmoid" else 1
     for attempt in range(attempts):
@@ -116,12 +116,14 @@ def check_size(domain: Domain) -> None:
 
 
 def simulated_return(
-    domain: Domain, action_values: Callable[[Outcomes], Floats], luck: int
+    domain: Domain, action_values: Callable[[Outcomes], Floats], episode_seed: int
 ) -> tuple[float, States, int]:
-    """As `simulate`, from the starts that `luck` draws."""
+    """As `simulate`, from the starts that `episode_seed` draws."""
     assert domain.starts is not None
-    starts = domain.starts(_SCORED_EPISODES, np.random.default_rng(luck))
-    return simulate(domain.model, action_values, starts, domain.discount or domain.recipe.gamma, luck, domain.horizon)
+    starts = domain.starts(_SCORED_EPISODES, np.random.default_rng(episode_seed))
+    return simulate(
+        domain.model, action_values, starts, domain.discount or domain.recipe.gamma, episode_seed, domain.horizon
+    )
 
 
 def draw_features(domain: Domain, own: OwnFeatures | None, states: States, rng: np.random.Generator) -> Features:
@@ -139,11 +141,16 @@ class _TablePlanner:
     """Constrains every state, and scores each policy by its exact mean value."""
 
     def __init__(self, domain: Domain, table: Table, own: OwnFeatures | None, rng: np.random.Generator) -> None:
-        self._domain, self._table, self._own, self._rng = domain, table, own, rng
+        self._domain = domain
+        self._table = table
+        self._own = own
+        self._rng = rng
         self.satisfied = False
 
     def attempt(self, scored: bool) -> Plan:
-        mdp, recipe, features = self._table.mdp, self._domain.recipe, self._matrix()
+        mdp = self._table.mdp
+        recipe = self._domain.recipe
+        features = self._matrix()
         must_reach = scored and recipe.gamma < self._domain.reaching_gamma
 
         def values(weights: Floats) -> Floats:
@@ -161,16 +168,19 @@ class _TablePlanner:
                 return value - abs(value)
             return value
 
-        samples = aqp.Samples(
+        samples = aqp.BellmanSamples(
             features, mdp.transitions if features is None else mdp.transitions @ features, mdp.rewards
         )
         defaults: dict[str, Any] = {"rounds": 0} if features is None else {}  # One-hot features leave no Bellman error.
-        result = aqp.solve(samples, recipe.gamma, aqp.Settings(**defaults | recipe.solver), score if scored else None)
+        result = aqp.solve(
+            samples, recipe.gamma, aqp.SolverSettings(**defaults | recipe.solver), score if scored else None
+        )
         self.satisfied = must_reach and (result.rounds[result.best].score or 0.0) > 0
         return Plan(result, mdp.rewards.size, values=values(result.weights))
 
     def _matrix(self) -> Floats | None:
-        recipe, states = self._domain.recipe, self._table.states
+        recipe = self._domain.recipe
+        states = self._table.states
         if recipe.features == "one-hot":
             return None
         if recipe.features == "laplacian":
@@ -183,28 +193,34 @@ class _SampledPlanner:
 
     satisfied = False
 
-    def __init__(self, domain: Domain, own: OwnFeatures | None, rng: np.random.Generator, luck: int) -> None:
-        self._domain, self._own, self._rng = domain, own, rng
+    def __init__(self, domain: Domain, own: OwnFeatures | None, rng: np.random.Generator, episode_seed: int) -> None:
+        self._domain = domain
+        self._own = own
+        self._rng = rng
         self._states = domain.sample(domain.recipe.samples, rng)
         self._calls = 0
-        self._luck = luck
+        self._episode_seed = episode_seed
 
     def attempt(self, scored: bool) -> Plan:
-        domain, recipe, states, starts = self._domain, self._domain.recipe, self._states, self._domain.starts
-        features, outcomes = draw_features(domain, self._own, states, self._rng), domain.model.outcomes(states)
+        domain = self._domain
+        recipe = self._domain.recipe
+        states = self._states
+        starts = self._domain.starts
+        features = draw_features(domain, self._own, states, self._rng)
+        outcomes = domain.model.outcomes(states)
         visited: list[States] = []
         self._calls += outcomes.rewards.size
 
         def score(weights: Floats) -> float:
-            value, seen, calls = simulated_return(domain, partial(features.action_values, weights), self._luck)
+            value, seen, calls = simulated_return(domain, partial(features.action_values, weights), self._episode_seed)
             visited.append(seen)
             self._calls += calls
             return float(value)
 
         following = outcomes.expected(features).reshape(outcomes.rewards.size, -1)
-        samples = aqp.Samples(features(states), following, outcomes.rewards)
+        samples = aqp.BellmanSamples(features(states), following, outcomes.rewards)
         result = aqp.solve(
-            samples, recipe.gamma, aqp.Settings(**recipe.solver), score if scored and starts is not None else None
+            samples, recipe.gamma, aqp.SolverSettings(**recipe.solver), score if scored and starts is not None else None
         )
         if visited:
             # A policy heads for states whose value is too high because none was sampled there.

@@ -40,8 +40,8 @@ def sparseness(states: Floats, rng: np.random.Generator) -> Floats:
     cells = np.floor(states * (_CELLS_PER_DEVIATION / np.where(spread > 0, spread, 1))).astype(np.int64)
     _, cell, visits = np.unique(cells @ rng.integers(2**40, size=cells.shape[1]), False, True, True)
     weights = visits[cell] ** -0.5
-    chances: Floats = weights / weights.sum()
-    return chances
+    probabilities: Floats = weights / weights.sum()
+    return probabilities
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,17 +108,17 @@ class RegressionModel:
         ending += self.endings[-actions:]
         ends = expit(ending[..., 0])
         rewards = np.clip((1 - ends) * predicted[..., size] + ends * ending[..., 1], *self.reward_range)
-        chances = np.concatenate([np.eye(actions) * (1 - ends[..., None]), ends[..., None]], axis=2)
+        probabilities = np.concatenate([np.eye(actions) * (1 - ends[..., None]), ends[..., None]], axis=2)
         terminated = np.broadcast_to(np.arange(actions + 1) == actions, (count, actions + 1))
-        return Outcomes(after, chances, rewards, terminated)
+        return Outcomes(after, probabilities, rewards, terminated)
 
     @classmethod
     def fit(cls, steps: Transitions, starts: Floats, actions: int, rng: np.random.Generator) -> "RegressionModel":
         before, after = (
             each.reshape(len(steps), -1).astype(np.float64) for each in (steps.observations, steps.following)
         )
-        chances = sparseness(before, rng)
-        visited = before[rng.choice(len(before), _KEPT_STATES, p=chances)]
+        probabilities = sparseness(before, rng)
+        visited = before[rng.choice(len(before), _KEPT_STATES, p=probabilities)]
         centre = visited.mean(axis=0)
         spread = np.where(np.ptp(visited, axis=0) > 0, visited.std(axis=0), 1.0)
         size = len(centre)
@@ -129,7 +129,7 @@ class RegressionModel:
         # An episode's last step often pays by another rule, and its next state hardly counts.
         going = np.flatnonzero(~steps.terminated) if not steps.terminated.all() else np.arange(len(steps))
         if len(going) > _MOST_FITTED:
-            going = rng.choice(going, _MOST_FITTED, replace=False, p=chances[going] / chances[going].sum())
+            going = rng.choice(going, _MOST_FITTED, replace=False, p=probabilities[going] / probabilities[going].sum())
         targets = np.column_stack([after[going] - before[going], steps.rewards[going]])
         features = _features((before[going] - centre) / spread, waves)
         changes = _by_action(features, steps.actions[going], actions, targets)
@@ -279,9 +279,9 @@ def _logistic(features: Floats, outcomes: Floats, odds: Floats, weights: Floats 
         )
 
     for _ in range(_NEWTON_STEPS):
-        chances = expit(features @ odds)
-        gradient = features.T @ (weights * (chances - outcomes)) + _ENDING_RIDGE * odds
-        curvature = weights * chances * (1 - chances)
+        probabilities = expit(features @ odds)
+        gradient = features.T @ (weights * (probabilities - outcomes)) + _ENDING_RIDGE * odds
+        curvature = weights * probabilities * (1 - probabilities)
         near = curvature > _LEAST_CURVATURE
         hessian = (features[near].T * curvature[near]) @ features[near] + _ENDING_RIDGE * np.eye(len(odds))
         step = np.linalg.solve(hessian, gradient)

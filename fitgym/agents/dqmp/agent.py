@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fitgym.agents.dqmp.lookahead import Settings, beam_width, converge, q_values
+from fitgym.agents.dqmp.lookahead import LookaheadSettings, beam_width, converge, q_values
 from fitgym.agents.interface import AnyEnv, Callback, greedy, observation_rows, own_generator, read_agent, write_agent
 from fitgym.common.arrays import Bools, Floats, Ints, check_within
 from fitgym.common.progress import position_bar
@@ -98,9 +98,10 @@ class DQMP:
         check_within("hidden_weight", hidden_weight, 0, 1)
         check_within("global_weight", global_weight, 0, 1)
         self.weights = {"global_weight": float(global_weight), "hidden_weight": float(hidden_weight)}
-        self.settings = Settings(gamma, learning_rate, lookahead, tolerance, patience, max_steps)
+        self.settings = LookaheadSettings(gamma, learning_rate, lookahead, tolerance, patience, max_steps)
         self.observation_space = observation_space(given)
-        self._given, self._source = given, networks or given.networks
+        self._given = given
+        self._source = networks or given.networks
         self._rng = own_generator(seed)
         self._recipe = None if pretrained else _own_recipe(networks, seed)
         self.network_progress: dict[str, float] = {}
@@ -188,7 +189,8 @@ class DQMP:
         rows, shape = observation_rows(observation, self.observation_space.shape)
         if (rows < self.observation_space.low).any() or (rows > self.observation_space.high).any():
             raise ValueError("the observation is outside the env's observation space; DQMP needs it unscaled")
-        actions, chunk = np.empty(len(rows), dtype=np.int64), _chunk_size(self.problem)
+        actions = np.empty(len(rows), dtype=np.int64)
+        chunk = _chunk_size(self.problem)
         for start in range(0, len(rows), chunk):
             search = restore(self.problem, rows[start : start + chunk])
             q, _ = q_values(self.problem, search, self.problem.frame(search), self.settings)
@@ -204,15 +206,15 @@ class DQMP:
         """
         problem = self._problem_with(self.networks) if start is None else self.problem
         model = problem.model
-        target, rest = problem.basis.split(checked_curves(problem.basis, curves))
+        target, residual_ss = problem.basis.split(checked_curves(problem.basis, curves))
         shape = np.shape(curves)[:-1]
         starts = None if start is None else checked_params(model, "start", start)
         if starts is not None and len(starts) not in (1, len(target)):
             raise ValueError(f"got {len(starts)} starts for {len(target)} curves")
 
         def solve(rows: Ints) -> tuple[Floats, Ints, Bools]:
-            params = problem.guess(target[rows], rest[rows]) if starts is None else starts[rows % len(starts)]
-            return converge(problem, problem.begin(target[rows], rest[rows], params), self.settings)
+            params = problem.guess(target[rows], residual_ss[rows]) if starts is None else starts[rows % len(starts)]
+            return converge(problem, problem.begin(target[rows], residual_ss[rows], params), self.settings)
 
         chunks = np.array_split(np.arange(len(target)), -(-len(target) // _chunk_size(problem)))
         params, steps, converged = map(np.concatenate, zip(*in_threads(solve, chunks), strict=True))

@@ -13,7 +13,7 @@ _MOST_PAIRS = 256
 
 
 @dataclass(frozen=True)
-class Settings:
+class LookaheadSettings:
     """How DQMP looks ahead, and when it stops. `DQMP` explains each."""
 
     gamma: float
@@ -37,28 +37,33 @@ def beam_width(problem: Problem) -> int:
     return min(len(problem.signs), max(2, _MOST_PAIRS // len(problem.signs)))
 
 
-def q_values(problem: Problem, search: Search, frame: Frame, settings: Settings) -> tuple[Floats, Floats]:
+def q_values(problem: Problem, search: Search, frame: Frame, settings: LookaheadSettings) -> tuple[Floats, Floats]:
     """Q(s, a) and r(s, a) for every action, each (N, 2**k): lines 5 to 15."""
     signs = np.tile(problem.signs, (len(search), 1, 1))
     first = problem.destinations(frame, search.params[:, None], search.stride[:, None], signs)
-    first_codes = problem.basis.codes(first)
-    reward = problem.rewards(search, search.codes[:, None], first, first_codes).blended[:, 0]
-    first, first_codes, strides = first[:, 0], first_codes[:, 0], problem.next_strides(search, frame, reward)
+    first_coefficients = problem.basis.codes(first)
+    reward = problem.rewards(search, search.coefficients[:, None], first, first_coefficients).blended[:, 0]
+    first = first[:, 0]
+    first_coefficients = first_coefficients[:, 0]
+    strides = problem.next_strides(search, frame, reward)
     followed = None
     if (width := beam_width(problem)) < len(problem.signs):
         followed = np.arange(len(search))[:, None], np.argpartition(-reward, width, axis=1)[:, :width]
-        first, first_codes, strides = first[followed], first_codes[followed], strides[followed]
+        first = first[followed]
+        first_coefficients = first_coefficients[followed]
+        strides = strides[followed]
 
     second = problem.destinations(frame, first, strides, signs)
     if settings.lookahead == "exact":
-        second_codes = problem.basis.codes(second)
+        second_coefficients = problem.basis.codes(second)
     else:
         changes = np.log(second / first[:, :, None]).reshape(len(search), -1, len(problem.prior))
-        second_codes = (changes @ frame.jacobian).reshape(*second.shape[:-1], -1)
-        second_codes += first_codes[:, :, None]
-    future: Floats = problem.rewards(search, first_codes, second, second_codes).blended.max(axis=2)
+        second_coefficients = (changes @ frame.jacobian).reshape(*second.shape[:-1], -1)
+        second_coefficients += first_coefficients[:, :, None]
+    future: Floats = problem.rewards(search, first_coefficients, second, second_coefficients).blended.max(axis=2)
     if followed is not None:  # A move that was not followed earns less now, and is given the poorest future.
-        seen, future = future, np.repeat(future.min(axis=1, keepdims=True), len(problem.signs), axis=1)
+        seen = future
+        future = np.repeat(future.min(axis=1, keepdims=True), len(problem.signs), axis=1)
         future[followed] = seen
 
     # Parameters are continuous, so each state is new to the Q-table. Its row starts at the immediate rewards.
@@ -74,11 +79,15 @@ def _settled(search: Search, frame: Frame, rewards: Floats, tolerance: float) ->
     return settled
 
 
-def converge(problem: Problem, search: Search, settings: Settings) -> tuple[Floats, Ints, Bools]:
+def converge(problem: Problem, search: Search, settings: LookaheadSettings) -> tuple[Floats, Ints, Bools]:
     """Act greedily until the reward stops rising. Returns the best parameters, the steps, and which converged."""
     count = len(search)
-    best, best_score, milestone = search.params.copy(), search.score.copy(), search.score.copy()
-    steps, last_gain, active = np.zeros(count, np.int64), np.zeros(count, np.int64), np.arange(count)
+    best = search.params.copy()
+    best_score = search.score.copy()
+    milestone = search.score.copy()
+    steps = np.zeros(count, np.int64)
+    last_gain = np.zeros(count, np.int64)
+    active = np.arange(count)
     for step in range(1, settings.max_steps + 1):
         if active.size == 0:
             break
@@ -88,10 +97,13 @@ def converge(problem: Problem, search: Search, settings: Settings) -> tuple[Floa
         search, _ = problem.step(search, q.argmax(axis=1), frame)
         steps[active] = step
         better = search.score > best_score[active]
-        best[active[better]], best_score[active[better]] = search.params[better], search.score[better]
+        best[active[better]] = search.params[better]
+        best_score[active[better]] = search.score[better]
         gained = search.score > milestone[active] + settings.tolerance
-        milestone[active[gained]], last_gain[active[gained]] = search.score[gained], step
+        milestone[active[gained]] = search.score[gained]
+        last_gain[active[gained]] = step
         going = ~settled if problem.steps == "whitened" else step - last_gain[active] < settings.patience
         if not going.all():
-            search, active = search[going], active[going]
+            search = search[going]
+            active = active[going]
     return best, steps, ~np.isin(np.arange(count), active)

@@ -23,7 +23,7 @@ from fitgym.agents.judging import warn_unless_better
 from fitgym.agents.q_learning import kernels
 from fitgym.agents.q_learning.discretisers import Bins, Cells, Edges, Keys, cells_from_spec, natural_bins
 from fitgym.agents.q_learning.replay import Replay
-from fitgym.agents.q_learning.rounds import Plan, play_round
+from fitgym.agents.q_learning.rounds import RoundPlan, play_round
 from fitgym.agents.q_learning.standings import Candidate, Standings
 from fitgym.common.arrays import Floats, Ints, check_between, check_count, check_within
 from fitgym.common.storage import PathLike
@@ -66,7 +66,7 @@ _FINE = 1e-7
 
 
 @dataclass(frozen=True)
-class Settings:
+class QLearningSettings:
     gamma: float
     epsilon: float
     learning_rate: float | None
@@ -122,7 +122,7 @@ class QLearning:
             gamma = start.gamma
         elif gamma is None:
             gamma = discount if discount < 1 else tuned.get("gamma", _GAMMA)
-        self.settings = Settings(
+        self.settings = QLearningSettings(
             gamma,
             tuned.get("epsilon", _EPSILON) if epsilon is None else epsilon,
             tuned.get("learning_rate") if learning_rate is None else learning_rate,
@@ -281,13 +281,13 @@ class QLearning:
             return min(self._standings.leaders, key=lambda leader: len(leader.returns))
         return self._latest
 
-    def _plan(self, judged: Candidate | None, done: int, budget: int) -> Plan:
+    def _plan(self, judged: Candidate | None, done: int, budget: int) -> RoundPlan:
         assert self.env is not None
 
         def at_random(observations: Observations) -> Ints:
             return self._rng.integers(self.table.shape[1], size=len(observations))
 
-        return Plan(
+        return RoundPlan(
             steps=int(max(min(_ROUND_GROWTH * self.num_timesteps, _LONGEST_ROUND * budget), _FIRST_ROUND)),
             most_steps=budget - done,
             judged=at_random if judged is None else judged.act,
@@ -395,7 +395,7 @@ class QLearning:
         agent = cls.__new__(cls)
         agent.is_tuned = False
         shape = tuple(data["settings"]["observation_shape"])
-        agent.settings = Settings(**data["settings"] | {"observation_shape": shape})
+        agent.settings = QLearningSettings(**data["settings"] | {"observation_shape": shape})
         if "keys" in data["cells"] and discretiser is None:
             raise ValueError(f"{path} uses your own discretiser; pass it again as load(path, discretiser=...)")
         cells = cells_from_spec(data["cells"], discretiser)

@@ -53,6 +53,7 @@ class Bins:
         return _checked(rows)
 
     def spec(self) -> dict[str, Any]:
+        """The bins as JSON data."""
         arrays = {"low": self.low, "high": self.high, "counts": self.counts}
         return {name: array.tolist() for name, array in arrays.items()} | {"are_exact": self.are_exact}
 

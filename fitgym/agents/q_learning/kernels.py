@@ -89,7 +89,8 @@ def update(
     for n in range(len(rows)):
         if idle[n]:
             continue
-        row, action = rows[n], actions[n]
+        row = rows[n]
+        action = actions[n]
         visits[row, action] += 1
         # A time limit is no part of the task, so only termination stops the bootstrap.
         going = 0.0 if terminated[n] else 1.0

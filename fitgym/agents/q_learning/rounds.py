@@ -15,7 +15,7 @@ _BLOCK = 1024  # Steps of all envs between draws of random numbers.
 
 
 @dataclass(frozen=True)
-class Plan:
+class RoundPlan:
     steps: int
     """The round goes on past these until its judging episodes end, but never past `most_steps`."""
     most_steps: int
@@ -40,7 +40,7 @@ def play_round(
     rows_of: Callable[[Observations], Ints],
     tables: Callable[[], kernels.Tables],
     rates: kernels.Rates,
-    plan: Plan,
+    plan: RoundPlan,
     rng: np.random.Generator,
 ) -> tuple[Transitions, list[float]]:
     """Learn from new episodes. Returns their transitions, and the judged policy's returns.

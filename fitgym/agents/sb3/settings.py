@@ -15,10 +15,10 @@ from fitgym.envs.measures import declared
 from fitgym.envs.registration import DEFAULT_BUDGET, budget_for, tuned_settings
 from fitgym.envs.reward_differences import rewards_states
 
-Settings = dict[str, Any]
+Keywords = dict[str, Any]
 OWN = {"n_envs": 1, "n_timesteps": DEFAULT_BUDGET, "normalize": False, "reward_differences": False, "net_arch": None}
 """The settings that are no keywords of the algorithm, with their defaults."""
-ZOO: dict[str, dict[str, Settings]] = tomllib.loads(Path(__file__).with_name("zoo.toml").read_text("utf-8"))
+ZOO: dict[str, dict[str, Keywords]] = tomllib.loads(Path(__file__).with_name("zoo.toml").read_text("utf-8"))
 _FAMILIES = ("PPO", "DQN", "A2C")
 _NOT_SETTINGS = ("self", "env", "seed", "_init_setup_model")
 
@@ -34,7 +34,7 @@ def keywords(algorithm: type) -> list[str]:
     return [name for name in dict.fromkeys(names) if name not in _NOT_SETTINGS]
 
 
-def tuned_for(algorithm: type, env: AnyEnv) -> Settings:
+def tuned_for(algorithm: type, env: AnyEnv) -> Keywords:
     """A variant, such as `RecurrentPPO` or a subclass, gets those settings of its family that it takes."""
     names = [family for kind in algorithm.__mro__ for family in _FAMILIES if kind.__name__.endswith(family)]
     spec = declared(env, "spec", None)
@@ -44,18 +44,18 @@ def tuned_for(algorithm: type, env: AnyEnv) -> Settings:
     return {name: value for name, value in tuned.items() if name in OWN or name in keywords(algorithm)}
 
 
-def defaults_for(algorithm: type, env: AnyEnv) -> Settings:
+def defaults_for(algorithm: type, env: AnyEnv) -> Keywords:
     budget = budget_for(declared(env, "spec", None)) or DEFAULT_BUDGET
     return OWN | {"n_timesteps": budget, "reward_differences": rewards_states(env)} | tuned_for(algorithm, env)
 
 
-def untuned(algorithm: type, env: AnyEnv) -> Settings:
+def untuned(algorithm: type, env: AnyEnv) -> Keywords:
     """Settings that undo `defaults_for`."""
     own = {name: each.default for name, each in inspect.signature(algorithm).parameters.items()}
     return OWN | {name: own[name] for name in tuned_for(algorithm, env) if name in own}
 
 
-def as_keywords(settings: Settings) -> Settings:
+def as_keywords(settings: Keywords) -> Keywords:
     """The algorithm's own keywords, as SB3 takes them."""
     given = {name: _scheduled(value) for name, value in settings.items() if name not in OWN}
     policy = dict(given.get("policy_kwargs") or {})
@@ -72,7 +72,7 @@ def _scheduled(value: Any) -> Any:
     return LinearSchedule(float(value[4:]), 0, 1) if isinstance(value, str) and value.startswith("lin_") else value
 
 
-def storable(settings: Settings) -> tuple[Settings, list[str]]:
+def storable(settings: Keywords) -> tuple[Keywords, list[str]]:
     """The settings that have a JSON form, and the names of the others, which are code."""
     stored = {}
     left_out = []

@@ -51,7 +51,8 @@ class SpacesOnly(gym.Env[Any, Any]):
     """Stands in for the env of a loaded agent."""
 
     def __init__(self, observation_space: gym.Space[Any], action_space: gym.Space[Any]) -> None:
-        self.observation_space, self.action_space = observation_space, action_space
+        self.observation_space = observation_space
+        self.action_space = action_space
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         raise RuntimeError("a loaded agent has no env; pass one as load(path, env=...) to learn more")

@@ -44,7 +44,7 @@ class Cart:
         return np.array([self.track, kernels.TYPICAL_SPEED, kernels.FALLEN_ANGLE, kernels.TYPICAL_SPEED])
 
     @property
-    def chance(self) -> float:
+    def success_probability(self) -> float:
         """That a push goes the way asked."""
         if self.success is None:
             return 1.0 if self.classic else 0.95
@@ -52,7 +52,7 @@ class Cart:
 
     def rules(self, noise: float = 0.0) -> Floats:
         """The settings as the kernels take them."""
-        settings = vars(self) | {"success": self.chance}
+        settings = vars(self) | {"success": self.success_probability}
         return np.array(kernels.CartRules(noise=noise, discount=DISCOUNT, first_weight=1, **settings), np.float64)
 
     def sample_states(self, count: int, rng: np.random.Generator) -> Floats:
@@ -63,8 +63,8 @@ class Cart:
 
     def outcomes(self, states: Floats) -> Outcomes:
         after, rewards, fallen = kernels.cart_outcomes(self.rules(), states)
-        chances = np.where(np.eye(2), self.chance, 1 - self.chance)
-        return Outcomes(after, chances, rewards @ chances, fallen, rewards)
+        probabilities = np.where(np.eye(2), self.success_probability, 1 - self.success_probability)
+        return Outcomes(after, probabilities, rewards @ probabilities, fallen, rewards)
 
     def states_of(self, observations: Floats) -> Floats:
         return observations

@@ -38,7 +38,8 @@ class Grid:
     ) -> None:
         check_within("success", success, 0, 1)
         check_between("goal_reward", goal_reward, -np.inf)
-        self.success, self.goal_reward = float(success), float(goal_reward)
+        self.success = float(success)
+        self.goal_reward = float(goal_reward)
         marks = _marks(size, layout)
         self.shape: tuple[int, int] = marks.shape
         if goal is None:
@@ -96,7 +97,8 @@ class Grid:
         return int(self._numbers[self._checked(name, position)])
 
     def _neighbours(self) -> kernels.Cells:
-        padded, own = np.pad(self._numbers, 1, constant_values=ANY_CELL), np.arange(len(self.positions))
+        padded = np.pad(self._numbers, 1, constant_values=ANY_CELL)
+        own = np.arange(len(self.positions))
         beside = [padded[tuple((self.positions + 1 + step).T)] for step in _STEPS]
         return np.column_stack([*(np.where(c == ANY_CELL, own, c) for c in beside), self.positions]).astype(np.uint32)
 
@@ -117,10 +119,11 @@ class Grid:
 
     def outcomes(self, states: Ints) -> Outcomes:
         after, rewards = kernels.grid_outcomes(self.cells, self.rules(), states)
-        flights, after = after.shape[2], after.reshape(len(states), -1, 2)
-        chances = np.repeat(self.slips, flights, axis=1) / flights
+        flights = after.shape[2]
+        after = after.reshape(len(states), -1, 2)
+        probabilities = np.repeat(self.slips, flights, axis=1) / flights
         arrived = after[..., 0] == after[..., 1]
-        return Outcomes(after, chances, rewards @ self.slips.T, arrived, rewards.repeat(flights, axis=1))
+        return Outcomes(after, probabilities, rewards @ self.slips.T, arrived, rewards.repeat(flights, axis=1))
 
     def states_of(self, observations: Floats) -> Ints:
         """The nearest free cells, which matters under observation noise."""

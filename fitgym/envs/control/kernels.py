@@ -63,7 +63,8 @@ class CartRules(NamedTuple):
 
 # The two rows of `tally`: each episode's measure so far, and the weight of its next reward.
 TOTAL, _WEIGHT = range(2)
-_ROW, _COLUMN = DIRECTIONS, DIRECTIONS + 1  # Of `Cells`.
+_ROW = DIRECTIONS  # This and the next are columns of `Cells`.
+_COLUMN = DIRECTIONS + 1
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -279,7 +280,10 @@ def _sine_and_cosine(rules: CartRules, angle: float) -> tuple[float, float]:
 @borrowing_kernel
 def _cart_move(rules: CartRules, states: NDArray[Any], row: int, direction: int) -> tuple[float, bool]:
     """One Euler step in place, in the order of operations of Gymnasium's CartPole-v1."""
-    x, speed, angle, spin = states[row, 0], states[row, 1], states[row, 2], states[row, 3]
+    x = states[row, 0]
+    speed = states[row, 1]
+    angle = states[row, 2]
+    spin = states[row, 3]
     total_mass = rules.masspole + rules.masscart
     moment = rules.masspole * rules.length
     force = rules.force_mag * (2 * direction - 1)
@@ -381,7 +385,8 @@ def cart_outcomes(packed: Floats, states: Floats) -> tuple[Floats, Floats, Bools
     """The states (N, 2, 4), rewards (N, 2) and falls (N, 2) after a true push to the left and to the right."""
     rules = _cart_rules(packed)
     after = np.empty((2 * len(states), 4))
-    rewards, fallen = np.empty(len(after)), np.empty(len(after), np.bool_)
+    rewards = np.empty(len(after))
+    fallen = np.empty(len(after), np.bool_)
     for row in range(len(after)):
         after[row] = states[row // 2]
         rewards[row], fallen[row] = _cart_move(rules, after, row, row % 2)

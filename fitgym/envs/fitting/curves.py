@@ -21,7 +21,7 @@ _DISTRIBUTIONS = {
 
 
 @dataclass(frozen=True)
-class Noise:
+class WhiteNoise:
     """White noise of zero mean. `level` is its standard deviation, by default the DQMP paper's."""
 
     kind: str = "gaussian"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitgym.common.arrays import Floats
-from fitgym.envs.fitting.curves import Noise
+from fitgym.envs.fitting.curves import WhiteNoise
 from fitgym.envs.fitting.observation import observe, restore
 from fitgym.envs.fitting.search import Problem
 from fitgym.solvers.bellman.dynamics import Outcomes
@@ -17,17 +17,18 @@ class FitDynamics:
 
     problem: Problem
     reward: str
-    noise: Noise
+    noise: WhiteNoise
 
     @property
     def actions(self) -> int:
         return len(self.problem.signs)
 
     def sample_states(self, count: int, rng: np.random.Generator) -> Floats:
-        problem, prior = self.problem, self.problem.prior
+        problem = self.problem
+        prior = self.problem.prior
         curves = problem.model.response(prior.sample(count, rng))
-        target, rest = problem.basis.split(curves + self.noise.sample(rng, curves.shape))
-        return observe(problem, problem.begin(target, rest, prior.sample(count, rng))).astype(np.float64)
+        target, residual_ss = problem.basis.split(curves + self.noise.sample(rng, curves.shape))
+        return observe(problem, problem.begin(target, residual_ss, prior.sample(count, rng))).astype(np.float64)
 
     def outcomes(self, states: Floats) -> Outcomes:
         search = restore(self.problem, states)[np.arange(len(states)).repeat(self.actions)]

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fitgym.common.arrays import Bools, Floats, Ints, check_choice, check_count, finite_floats
 from fitgym.common.jit import kernel
-from fitgym.envs.fitting.curves import Noise, checked_curves
+from fitgym.envs.fitting.curves import WhiteNoise, checked_curves
 from fitgym.envs.fitting.dynamics import FitDynamics
 from fitgym.envs.fitting.observation import observation_space, observe
 from fitgym.envs.fitting.search import Problem, Search, Steps
@@ -62,7 +62,10 @@ class FitEpisodes:
         check_choice("steps", steps, ("percent", "whitened"))
         if count > (most := MAX_SAMPLES // max(len(model.x), _LEAST_SAMPLES)):
             raise ValueError(f"num_envs must be at most {most:,} for curves of {len(model.x):,} samples, got {count:,}")
-        self.model, self.count, self.noise, self.reward = model, count, Noise(noise, noise_level), reward
+        self.model = model
+        self.count = count
+        self.noise = WhiteNoise(noise, noise_level)
+        self.reward = reward
         self._basis = basis = Basis.of(model)
         self._origin = self._amended(_Origin(), {"start": start, "curve": curve})
         weight = GLOBAL_WEIGHT if reward in ("drn", "blended") else 0.0
@@ -111,12 +114,12 @@ class FitEpisodes:
             curves = model.response(truth) + [self.noise.sample(rng, len(model.x)) for rng in generators]
         else:
             curves = choose("curve", origin.curve)
-        target, rest = self.problem.basis.split(curves)
+        target, residual_ss = self.problem.basis.split(curves)
         if isinstance(origin.start, str):
-            params = self.problem.guess(target, rest) if origin.start == "din" else choose("start", None)
+            params = self.problem.guess(target, residual_ss) if origin.start == "din" else choose("start", None)
         else:
             params = choose("start", origin.start)
-        fresh = self.problem.begin(target, rest, params)
+        fresh = self.problem.begin(target, residual_ss, params)
         if len(rows) == self.count:
             self.search = fresh
         else:
@@ -159,7 +162,7 @@ class FitEpisodes:
         info = {"theta": self.model.theta(search.params).copy()}
         if self._simulated:
             info["true_theta"] = self._true_theta.copy()
-            info[self._error.name] = self.errors(search.params, search.codes)
+            info[self._error.name] = self.errors(search.params, search.coefficients)
         if self._origin.curve is not None:
             info[RETURN.name] = self._returns.copy()
         return info
@@ -170,14 +173,14 @@ class FitEpisodes:
             info[name] = values[0]
         return info
 
-    def errors(self, params: Floats, codes: Floats) -> Floats:
-        """The box error or the curve error (N,) of the prior's parameters (N, k), whose curves have these codes."""
+    def errors(self, params: Floats, coefficients: Floats) -> Floats:
+        """The box error or the curve error (N,) of parameters (N, k), whose curves have these coefficients."""
         scale = self._curve_size or math.sqrt(params.shape[1])
-        return _distances(self._place(params, codes), self._true_place, scale)
+        return _distances(self._place(params, coefficients), self._true_place, scale)
 
-    def _place(self, params: Floats, codes: Floats) -> Floats:
+    def _place(self, params: Floats, coefficients: Floats) -> Floats:
         """Where errors are measured. A function's are between curves, since different parameters may give one."""
-        return self.model.prior.to_unit(params) if self._curve_size is None else codes
+        return self.model.prior.to_unit(params) if self._curve_size is None else coefficients
 
     def table_bins(self) -> dict[str, Any]:
         """The keywords of `Bins` for a table: where the parameters are, and the signs of the residual's main parts."""
@@ -263,7 +266,8 @@ def _networks(model: CurveModel, source: "NetworkSource") -> "Networks":
 
 def checked_params(model: CurveModel, name: str, theta: ArrayLike) -> Floats:
     """`theta` (..., k) as rows (N, k) of the prior's parameters."""
-    array, k = finite_floats(name, theta), len(model.prior)
+    array = finite_floats(name, theta)
+    k = len(model.prior)
     if array.size == 0 or array.shape[-1:] != (k,):
         raise ValueError(f"{name} must have shape (..., {k}), got {array.shape}")
     with np.errstate(all="ignore"):  # Impossible parameters become NaN, which the check reports.

@@ -19,7 +19,8 @@ _SIZE_LIMITS = (-3.0, 5.0)
 
 
 def observation_space(problem: Problem) -> gym.spaces.Box:
-    bounded, sizes = len(problem.prior) + problem.basis.size, _size_count(problem)
+    bounded = len(problem.prior) + problem.basis.size
+    sizes = _size_count(problem)
     low, high = (
         np.array([side] * bounded + [limit] * sizes, np.float32)
         for side, limit in zip((-1, 1), _SIZE_LIMITS, strict=True)
@@ -33,7 +34,7 @@ def _size_count(problem: Problem) -> int:
 
 def observe(problem: Problem, search: Search) -> NDArray[np.float32]:
     unit = problem.prior.to_unit(search.params)
-    return _encode(unit, search.codes, search.target, search.rest, search.stride, _size_count(problem))
+    return _encode(unit, search.coefficients, search.target, search.residual_ss, search.stride, _size_count(problem))
 
 
 def restore(problem: Problem, observations: Floats) -> Search:
@@ -41,10 +42,10 @@ def restore(problem: Problem, observations: Floats) -> Search:
     k = len(problem.prior)
     unit, shapes, sizes = np.split(observations, [k, k + problem.basis.size], axis=1)
     params = problem.prior.from_unit((unit + 1) / 2)
-    codes = problem.basis.codes(params)
-    sizes = 10 ** (4 * sizes - 2) * np.sqrt(squared_norm(codes))[:, None]
+    coefficients = problem.basis.codes(params)
+    sizes = 10 ** (4 * sizes - 2) * np.sqrt(squared_norm(coefficients))[:, None]
     residuals = np.sinh(shapes * _LIFTED_ONE) / _LIFT * sizes[:, :1]
-    search = problem.begin(codes - residuals, sizes[:, 1] ** 2, params, codes)
+    search = problem.begin(coefficients - residuals, sizes[:, 1] ** 2, params, coefficients)
     if problem.steps == "whitened":
         search.stride = sizes[:, 2].copy()
     return search
@@ -52,25 +53,26 @@ def restore(problem: Problem, observations: Floats) -> Search:
 
 @kernel
 def _encode(
-    unit: Floats, codes: Floats, target: Floats, rest: Floats, stride: Floats, sizes: int
+    unit: Floats, coefficients: Floats, target: Floats, residual_ss: Floats, stride: Floats, sizes: int
 ) -> NDArray[np.float32]:
-    (count, k), length = unit.shape, codes.shape[1]
+    (count, k) = unit.shape
+    length = coefficients.shape[1]
     observations = np.empty((count, k + length + sizes), np.float32)
     for n in range(count):
         for i in range(k):
             observations[n, i] = min(max(2 * unit[n, i] - 1, -1.0), 1.0)
         curve = misfit = 1e-300
         for j in range(length):
-            curve += codes[n, j] ** 2
-            misfit += (codes[n, j] - target[n, j]) ** 2
+            curve += coefficients[n, j] ** 2
+            misfit += (coefficients[n, j] - target[n, j]) ** 2
         lift = _LIFT / math.sqrt(misfit)
         for j in range(length):
-            lifted = lift * (codes[n, j] - target[n, j])
+            lifted = lift * (coefficients[n, j] - target[n, j])
             # This is asinh, at a third of the cost.
             observations[n, k + j] = (
                 math.copysign(math.log(abs(lifted) + math.sqrt(lifted**2 + 1)), lifted) / _LIFTED_ONE
             )
-        squares = (misfit, rest[n], stride[n] ** 2)
+        squares = (misfit, residual_ss[n], stride[n] ** 2)
         for j in range(sizes):
             size = (math.log10(squares[j] / curve) / 2 + 2) / 4
             observations[n, k + length + j] = min(max(size, _SIZE_LIMITS[0]), _SIZE_LIMITS[1])

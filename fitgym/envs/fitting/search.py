@@ -24,16 +24,16 @@ class Search:
     """N searches, one in each row."""
 
     target: Floats
-    """The measured curve's code."""
-    rest: Floats
-    """The sum of squares that the code leaves out, which is noise."""
-    energy: Floats
+    """The measured curve's coefficients in the basis."""
+    residual_ss: Floats
+    """The sum of squares that those leave out, which is noise."""
+    total_ss: Floats
     """The measured curve's sum of squares."""
     belief: Floats
     """The DRN's reading of the measured curve."""
     params: Floats
-    codes: Floats
-    """The code of the model's curve at `params`."""
+    coefficients: Floats
+    """The coefficients of the model's curve at `params`."""
     stride: Floats
     """How far a whitened step moves the curve along each axis."""
     score: Floats
@@ -41,7 +41,7 @@ class Search:
 
     @property
     def shortest_stride(self) -> Floats:
-        return _SHORTEST_STRIDE * np.sqrt(self.energy)
+        return _SHORTEST_STRIDE * np.sqrt(self.total_ss)
 
     def __len__(self) -> int:
         return len(self.params)
@@ -87,9 +87,13 @@ class Problem:
         hidden_weight: float = HIDDEN_WEIGHT,
     ) -> None:
         check_choice("steps", steps, ("percent", "whitened"))
-        self.basis, self.steps, self.networks, self.global_weight = basis, steps, networks, global_weight
+        self.basis = basis
+        self.steps = steps
+        self.networks = networks
+        self.global_weight = global_weight
         self._hidden_weight = hidden_weight
-        self.model, self.prior = basis.model, basis.model.prior
+        self.model = basis.model
+        self.prior = basis.model.prior
         self.signs = moves.sign_patterns(len(self.prior))
         self._drn = networks if global_weight > 0 and not self.model.has_twins else None
         self._printed = self._drn is not None and self._drn.recipe.drn_form == "printed"
@@ -104,25 +108,27 @@ class Problem:
         """Curves of the model. A whitened step takes central differences, a probe of the bend, and the move."""
         return 2 * len(self.prior) + 2 if self.steps == "whitened" else 1
 
-    def guess(self, target: Floats, rest: Floats) -> Floats:
+    def guess(self, target: Floats, residual_ss: Floats) -> Floats:
         """The DIN's parameters (N, k)."""
         if self.networks is None:
             raise ValueError("a DIN start needs networks; make the env with start='din'")
-        return self.prior.from_unit(self.networks.guess(target @ self._to_networks, rest))
+        return self.prior.from_unit(self.networks.guess(target @ self._to_networks, residual_ss))
 
-    def begin(self, target: Floats, rest: Floats, params: Floats, codes: Floats | None = None) -> Search:
-        """Searches that start at `params` (N, k), for the curves that `Basis.split` gave as `target` and `rest`.
+    def begin(self, target: Floats, residual_ss: Floats, params: Floats, coefficients: Floats | None = None) -> Search:
+        """Searches that start at `params` (N, k), for the curves that `Basis.split` gave as `target` and `residual_ss`.
 
-        `codes`, those of `params`, save work if the caller has them already.
+        `coefficients`, those of `params`, save work if the caller has them already.
         """
         belief = np.zeros((len(params), 0))
         if self._drn is not None and not self._printed:
-            belief = self._drn.belief(target @ self._to_networks, rest)
-        if codes is None:
-            codes = self.basis.codes(params)
-        energy = squared_norm(target) + rest
-        stride = _FIRST_STRIDE * np.sqrt(squared_norm(codes - target)) + _SHORTEST_STRIDE * np.sqrt(energy)
-        search = Search(target, rest, energy, belief, params, codes, stride, np.full(len(params), -np.inf))
+            belief = self._drn.belief(target @ self._to_networks, residual_ss)
+        if coefficients is None:
+            coefficients = self.basis.codes(params)
+        total_ss = squared_norm(target) + residual_ss
+        stride = _FIRST_STRIDE * np.sqrt(squared_norm(coefficients - target)) + _SHORTEST_STRIDE * np.sqrt(total_ss)
+        search = Search(
+            target, residual_ss, total_ss, belief, params, coefficients, stride, np.full(len(params), -np.inf)
+        )
         if not self._printed:
             search.score = self.standing_rewards(search).blended[:, 0, 0]
         return search
@@ -131,10 +137,12 @@ class Problem:
         """The rewards for a move that ends where each search is."""
         if self._printed:
             raise ValueError("a DRN of the printed form scores moves only, and cannot score a state")
-        return self.rewards(search, search.codes[:, None], search.params[:, None, None], search.codes[:, None, None])
+        return self.rewards(
+            search, search.coefficients[:, None], search.params[:, None, None], search.coefficients[:, None, None]
+        )
 
     def frame(self, search: Search) -> Frame:
-        return Frame.at(self.prior, search.params, search.codes, self.basis.codes)
+        return Frame.at(self.prior, search.params, search.coefficients, self.basis.codes)
 
     def destinations(self, frame: Frame | None, params: Floats, strides: Floats, signs: Floats) -> Floats:
         """Where `signs` (N, A, k) lead from `params` (N, M, k) with `strides` (N, M), as (N, M, A, k)."""
@@ -143,14 +151,14 @@ class Problem:
         return frame.move(self.prior, params, strides, signs)
 
     def rewards(
-        self, search: Search, origins: Floats, params: Floats, codes: Floats, actions: Ints | None = None
+        self, search: Search, origins: Floats, params: Floats, coefficients: Floats, actions: Ints | None = None
     ) -> Rewards:
-        """The rewards for moving from curves `origins` (N, M, code) to `params` (N, M, A, k), with `codes`.
+        """The rewards for moving from curves `origins` (N, M, size) to `params` (N, M, A, k), with `coefficients`.
 
         The A moves are all the actions in order, or the single one in `actions` (N,).
         """
-        misfit = squared_norm(codes - search.target[:, None, None]) + search.rest[:, None, None]
-        curve = curve_score(misfit, search.energy[:, None, None])
+        misfit = squared_norm(coefficients - search.target[:, None, None]) + search.residual_ss[:, None, None]
+        curve = curve_score(misfit, search.total_ss[:, None, None])
         if self.global_weight == 0:
             return Rewards(np.zeros(curve.shape), curve, curve)
         if self._drn is None:
@@ -167,7 +175,7 @@ class Problem:
     def _printed_rewards(self, drn: "Networks", search: Search, origins: Floats, actions: Ints | None) -> Floats:
         count, points, _ = origins.shape
         residuals = (origins - search.target[:, None]).reshape(count * points, -1) @ self._to_networks
-        rewards = drn.printed_rewards(residuals, search.rest.repeat(points), search.energy.repeat(points))
+        rewards = drn.printed_rewards(residuals, search.residual_ss.repeat(points), search.total_ss.repeat(points))
         rewards = rewards.reshape(count, points, -1)
         return rewards if actions is None else np.take_along_axis(rewards, actions[:, None, None], axis=2)
 
@@ -181,9 +189,9 @@ class Problem:
         if self.steps == "whitened":
             frame = frame or self.frame(search)
         params = self.destinations(frame, search.params[:, None], search.stride[:, None], self.signs[actions, None])
-        codes = self.basis.codes(params)
-        rewards = self.rewards(search, search.codes[:, None], params, codes, actions)
-        changes = {"params": params[:, 0, 0], "codes": codes[:, 0, 0], "score": rewards.blended[:, 0, 0]}
+        coefficients = self.basis.codes(params)
+        rewards = self.rewards(search, search.coefficients[:, None], params, coefficients, actions)
+        changes = {"params": params[:, 0, 0], "coefficients": coefficients[:, 0, 0], "score": rewards.blended[:, 0, 0]}
         moved = Search(**vars(search) | changes)
         if frame is not None:
             moved.stride = self.next_strides(search, frame, rewards.blended[:, 0])[:, 0]

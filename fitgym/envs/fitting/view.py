@@ -13,7 +13,8 @@ from fitgym.solvers.fitting.model import CurveModel
 
 class EpisodeView:
     def __init__(self, model: CurveModel) -> None:
-        self._model, self._prior = model, model.bounds if isinstance(model, FunctionModel) else model.prior
+        self._model = model
+        self._prior = model.bounds if isinstance(model, FunctionModel) else model.prior
         figure = Figure(figsize=(12, 3.6), dpi=80)
         self._canvas = FigureCanvasAgg(figure)
         figure.subplots_adjust(left=0.06, right=0.98, bottom=0.15, top=0.82, wspace=0.3)
@@ -43,7 +44,8 @@ class EpisodeView:
         x = self._model.x
         first, current = self._model.response(path[[0, -1]])
         if isinstance(self._model, FunctionModel):
-            path, truth = self._model.theta(path), self._model.theta(truth)
+            path = self._model.theta(path)
+            truth = self._model.theta(truth)
         self._measured.set_data(x, curve)
         self._first.set_data(x, first)
         self._current.set_data(x, current)

@@ -1,6 +1,6 @@
 """The methods that the AQP paper compares itself with. It only sketches them; each docstring states ours.
 
-All take the same `Samples`, and those that are linear return weights for the same features.
+All take the same `BellmanSamples`, and those that are linear return weights for the same features.
 Below, V is `features @ weights`, and a row's error is `V(s) - r(s, a) - gamma E V(s')`.
 """
 
@@ -12,38 +12,40 @@ import torch
 
 from fitgym.common.arrays import Floats
 from fitgym.solvers.bellman import SolveError
-from fitgym.solvers.bellman.aqp import Samples
+from fitgym.solvers.bellman.aqp import BellmanSamples
 from fitgym.solvers.bellman.features import whitening
 
-_HIDDEN_UNITS, _ADAM_STEPS = 50, 20
+_HIDDEN_UNITS = 50
+_ADAM_STEPS = 20
 _PENALTY = 10.0
 _ALTERNATIONS = 10
 
 
-def _features(samples: Samples) -> Floats:
+def _features(samples: BellmanSamples) -> Floats:
     return np.eye(len(samples.rewards)) if samples.features is None else samples.features
 
 
-def _value_range(samples: Samples, gamma: float) -> tuple[float, float]:
+def _value_range(samples: BellmanSamples, gamma: float) -> tuple[float, float]:
     return min(samples.rewards.min(), 0) / (1 - gamma), max(samples.rewards.max(), 0) / (1 - gamma)
 
 
-def backup(samples: Samples, weights: Floats, gamma: float) -> Floats:
+def backup(samples: BellmanSamples, weights: Floats, gamma: float) -> Floats:
     """The Bellman operator on the sampled states."""
     future = (samples.next_features @ weights).reshape(samples.rewards.shape)
     best: Floats = (samples.rewards + gamma * future).max(axis=1)
     return best
 
 
-def mean_square_bellman_error(samples: Samples, weights: Floats, gamma: float) -> float:
+def mean_square_bellman_error(samples: BellmanSamples, weights: Floats, gamma: float) -> float:
     return float(np.mean((_features(samples) @ weights - backup(samples, weights, gamma)) ** 2))
 
 
-def ilp(samples: Samples, gamma: float, iterations: int = 100) -> Floats:
+def ilp(samples: BellmanSamples, gamma: float, iterations: int = 100) -> Floats:
     """Fitted value iteration: least squares on backed-up values, clipped to their possible range, from zero."""
     features = _features(samples)
     transform = whitening(features)
-    projection, weights = transform @ (features @ transform).T / len(features), np.zeros(features.shape[1])
+    projection = transform @ (features @ transform).T / len(features)
+    weights = np.zeros(features.shape[1])
     for _ in range(iterations):
         weights = projection @ backup(samples, weights, gamma).clip(*_value_range(samples, gamma))
     return weights
@@ -64,7 +66,8 @@ def inn(
         torch.manual_seed(seed)
         layers = torch.nn.Linear(inputs.shape[1], _HIDDEN_UNITS), torch.nn.Tanh(), torch.nn.Linear(_HIDDEN_UNITS, 1)
     network = torch.nn.Sequential(*layers)
-    mean, spread = inputs.mean(axis=0), np.maximum(inputs.std(axis=0), 1e-9)
+    mean = inputs.mean(axis=0)
+    spread = np.maximum(inputs.std(axis=0), 1e-9)
 
     def run(rows: Floats) -> torch.Tensor:
         outputs: torch.Tensor = network(torch.tensor((rows - mean) / spread, dtype=torch.float32))
@@ -88,8 +91,9 @@ def inn(
 class _Linear:
     """V and the rows' errors as cvxpy expressions, on whitened features."""
 
-    def __init__(self, samples: Samples, gamma: float) -> None:
-        features, self.shape = _features(samples), samples.rewards.shape
+    def __init__(self, samples: BellmanSamples, gamma: float) -> None:
+        features = _features(samples)
+        self.shape = samples.rewards.shape
         self._transform = whitening(features)
         self._theta = cp.Variable(self._transform.shape[1])
         rows = features.repeat(self.shape[1], axis=0) - gamma * samples.next_features
@@ -107,18 +111,19 @@ class _Linear:
         return weights
 
 
-def alp(samples: Samples, gamma: float) -> Floats:
+def alp(samples: BellmanSamples, gamma: float) -> Floats:
     """Approximate linear programming: minimise the mean of V, with every error at least zero."""
     program = _Linear(samples, gamma)
     return program.minimise(cp.mean(program.values), program.errors >= 0)
 
 
-def lralp(samples: Samples, gamma: float, groups: int | None = None) -> Floats:
+def lralp(samples: BellmanSamples, gamma: float, groups: int | None = None) -> Floats:
     """Linearly relaxed ALP: only each action's mean error over each group of states must be at least zero.
 
     There are 4 groups for each feature. A state belongs to the nearest of the first that many, by its features.
     """
-    program, features = _Linear(samples, gamma), _features(samples)
+    program = _Linear(samples, gamma)
+    features = _features(samples)
     centres = features[: groups or 4 * features.shape[1]]
     nearest = (2 * features @ centres.T - (centres**2).sum(axis=1)).argmax(axis=1)
     members = np.unique(nearest)[:, None] == nearest
@@ -126,12 +131,13 @@ def lralp(samples: Samples, gamma: float, groups: int | None = None) -> Floats:
     return program.minimise(cp.mean(program.values), means >= 0)
 
 
-def abp(samples: Samples, gamma: float) -> Floats:
+def abp(samples: BellmanSamples, gamma: float) -> Floats:
     """Approximate bilinear programming: minimise the largest error of a policy's actions, with all at least zero.
 
     From ALP's solution, it alternates between the greedy policy and that LP, until the policy stands or 10 times.
     """
-    program, chosen = _Linear(samples, gamma), np.empty(0)
+    program = _Linear(samples, gamma)
+    chosen = np.empty(0)
     weights = program.minimise(cp.mean(program.values), program.errors >= 0)
     for _ in range(_ALTERNATIONS):
         greedy = (
@@ -139,11 +145,12 @@ def abp(samples: Samples, gamma: float) -> Floats:
         )
         if np.array_equal(greedy, chosen):
             break
-        chosen, weights = greedy, program.minimise(cp.max(program.errors[greedy]), program.errors >= 0)
+        chosen = greedy
+        weights = program.minimise(cp.max(program.errors[greedy]), program.errors >= 0)
     return weights
 
 
-def palp(samples: Samples, gamma: float) -> Floats:
+def palp(samples: BellmanSamples, gamma: float) -> Floats:
     """Penalised ALP: minimise the mean of V plus `10 / (1 - gamma)` times the sum of `max(0, v, v**2)` per state.
 
     v is a row's violation, so the penalty is a point-wise maximum of polynomials of order up to two.

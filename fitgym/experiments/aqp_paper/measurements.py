@@ -24,7 +24,8 @@ Row = dict[str, Any]
 Values = Callable[[States], Floats]
 # The paper leaves it open. This is the least that makes entering the goal optimal at its gamma of 0.9.
 GOAL_REWARD = 10.0
-SIZES, TRACKS = (10, 20, 40, 70, 100), (2.4, 3.4, 4.4)
+SIZES = (10, 20, 40, 70, 100)
+TRACKS = (2.4, 3.4, 4.4)
 _PAPER_TABLE = {
     (1, 1): {(3, 4): 11.5632, (9, 2): 6.8282, (10, 10): 4.0322},
     (10, 13): {(3, 4): 5.4423, (9, 2): 6.6274, (10, 10): 10.1034},
@@ -36,19 +37,22 @@ class _Shared:
     """One draw of features and samples, for every method to use."""
 
     def __init__(self, domain: Domain, seed: int, **recipe: Any) -> None:
-        self.domain, rng = replace(domain, recipe=replace(domain.recipe, **recipe)), np.random.default_rng(seed)
-        self.gamma, self.seed = self.domain.recipe.gamma, seed
+        self.domain = replace(domain, recipe=replace(domain.recipe, **recipe))
+        rng = np.random.default_rng(seed)
+        self.gamma = self.domain.recipe.gamma
+        self.seed = seed
         self.states = domain.table.states if domain.table else domain.sample(self.domain.recipe.samples, rng)
         self.features = draw_features(self.domain, None, self.states, rng)
-        self.outcomes, self.samples = domain.model.outcomes(self.states), self.samples_at(self.states)
+        self.outcomes = domain.model.outcomes(self.states)
+        self.samples = self.samples_at(self.states)
 
-    def samples_at(self, states: States) -> aqp.Samples:
+    def samples_at(self, states: States) -> aqp.BellmanSamples:
         outcomes = self.domain.model.outcomes(states)
         following = outcomes.expected(self.features).reshape(outcomes.rewards.size, -1)
-        return aqp.Samples(self.features(states), following, outcomes.rewards)
+        return aqp.BellmanSamples(self.features(states), following, outcomes.rewards)
 
     def solve(self, **settings: Any) -> aqp.Result:
-        return aqp.solve(self.samples, self.gamma, aqp.Settings(**self.domain.recipe.solver | settings))
+        return aqp.solve(self.samples, self.gamma, aqp.SolverSettings(**self.domain.recipe.solver | settings))
 
     def linear(self, weights: Floats) -> Values:
         return lambda states: self.features(states) @ weights
@@ -68,7 +72,8 @@ class _Shared:
 
 class _Greedy:
     def __init__(self, shared: _Shared, values: Values) -> None:
-        self._shared, self._values = shared, values
+        self._shared = shared
+        self._values = values
 
     def predict(self, observation: Any) -> tuple[Ints, None]:
         model = self._shared.domain.model
@@ -207,7 +212,8 @@ def table_1(seed: int) -> Iterator[Row]:
     for start, printed in _PAPER_TABLE.items():
         for goal, paper in printed.items():
             cell = (goal[0] - 1, goal[1] - 1)
-            mdp, states = grid.mdp(cell), grid.states(cell)
+            mdp = grid.mdp(cell)
+            states = grid.states(cell)
             here = states[:, 0] == grid.cell("start", (start[0] - 1, start[1] - 1))
             policies = {name: agent.predict(grid.observations_of(states))[0] for name, agent in agents.items()}
             policies |= {"no planning": mdp.rewards.argmax(axis=1), "optimum": optimise(mdp, 0.9).policy}

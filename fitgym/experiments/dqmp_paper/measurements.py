@@ -12,18 +12,22 @@ import xarray as xr
 
 from fitgym import kvfd
 from fitgym.common.arrays import Floats
-from fitgym.envs.fitting.curves import Noise
+from fitgym.envs.fitting.curves import WhiteNoise
 from fitgym.estimation.fitting import fit
 from fitgym.kvfd.materials.kelvin_voigt import NAMES
 
 Row = dict[str, Any]
 METHODS = ("dqmp", "q-learning", "least-squares", "bayes")
 TESTS = kvfd.PAPER_TESTS[:3]
-NOISES = {"none": Noise(level=0.0)} | {kind: Noise(kind) for kind in ("gaussian", "uniform", "rayleigh", "exponential")}
+NOISES = {"none": WhiteNoise(level=0.0)} | {
+    kind: WhiteNoise(kind) for kind in ("gaussian", "uniform", "rayleigh", "exponential")
+}
 EXAMPLE = np.array([20_000, 0.2, 50])
 REGIONS = np.array([[[20_000, 0.7, 800], [40_000, 0.5, 600]], [[60_000, 0.3, 400], [80_000, 0.1, 200]]])
-PHANTOM, PHANTOM_NOISE = REGIONS.repeat(8, axis=0).repeat(8, axis=1), 1e-6
-TABLE_CURVES, RANDOM_CURVES = 500, 10_000
+PHANTOM = REGIONS.repeat(8, axis=0).repeat(8, axis=1)
+PHANTOM_NOISE = 1e-6
+TABLE_CURVES = 500
+RANDOM_CURVES = 10_000
 
 # Mean absolute errors in percent, then R squared, for each noise in order.
 _PAPER_TABLE_2 = {
@@ -67,7 +71,7 @@ def theta_of(result: xr.Dataset) -> Floats:
     return np.stack([result[name] for name in NAMES], axis=-1)
 
 
-def noisy(test: str, theta: Floats, noise: Noise, rng: np.random.Generator) -> Floats:
+def noisy(test: str, theta: Floats, noise: WhiteNoise, rng: np.random.Generator) -> Floats:
     curves = kvfd.paper_test(test).response(theta)
     return curves + noise.sample(rng, curves.shape)
 
@@ -86,7 +90,8 @@ def table_2(rng: np.random.Generator) -> Iterator[Row]:
     """Mean absolute errors in percent at one material. The bound is that of Gaussian noise of the same size."""
     for test in TESTS:
         for (kind, noise), paper in zip(NOISES.items(), _PAPER_TABLE_2[test], strict=True):
-            curves, key = noisy(test, np.tile(EXAMPLE, (TABLE_CURVES, 1)), noise, rng), {"test": test, "noise": kind}
+            curves = noisy(test, np.tile(EXAMPLE, (TABLE_CURVES, 1)), noise, rng)
+            key = {"test": test, "noise": kind}
             yield key | {"method": "paper's DQMP"} | _named("", paper[:3]) | {"r2": paper[3]}
             yield key | {"method": "bound"} | _named("", _MEAN_OVER_DEVIATION * _bound(test, EXAMPLE, noise.deviation))
             for method in METHODS:
@@ -99,7 +104,8 @@ def table_2(rng: np.random.Generator) -> Iterator[Row]:
 def statistics(rng: np.random.Generator) -> Iterator[Row]:
     """Median absolute errors in percent, and Pearson's correlations, over random materials at noise 1e-7."""
     for test in TESTS:
-        truth, noise = kvfd.PAPER_PRIOR.sample(RANDOM_CURVES, rng), NOISES["gaussian"]
+        truth = kvfd.PAPER_PRIOR.sample(RANDOM_CURVES, rng)
+        noise = NOISES["gaussian"]
         curves = noisy(test, truth, noise, rng)
         yield (
             {"test": test, "method": "paper's DQMP"}
@@ -120,7 +126,7 @@ def statistics(rng: np.random.Generator) -> Iterator[Row]:
 
 def phantom_images(rng: np.random.Generator) -> dict[str, Floats]:
     """The four-region phantom (16, 16, 3) as each method sees it."""
-    curves = noisy("relaxation", PHANTOM, Noise(level=PHANTOM_NOISE), rng)
+    curves = noisy("relaxation", PHANTOM, WhiteNoise(level=PHANTOM_NOISE), rng)
     images = {"truth": PHANTOM} | {method: theta_of(fitted("relaxation", curves, method)) for method in METHODS}
     return images | {"bayes, pooled": theta_of(fitted("relaxation", curves, "bayes", pool=4))}
 

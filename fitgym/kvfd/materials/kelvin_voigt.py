@@ -100,7 +100,8 @@ def relaxation_modulus(theta: ArrayLike, time: ArrayLike) -> Floats:
         theta: The material, `[E0 in Pa, alpha, tau in s]`, or an array (..., 3) of them.
         time: In seconds. It broadcasts against the leading axes of `theta`.
     """
-    checked, times = checked_theta("theta", theta), finite_floats("time", time)
+    checked = checked_theta("theta", theta)
+    times = finite_floats("time", time)
     if (times <= 0).any():
         raise ValueError(f"time must be positive, got {times.min():g}")
     modulus, alpha, tau = np.moveaxis(checked, -1, 0)

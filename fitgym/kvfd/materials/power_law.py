@@ -88,7 +88,9 @@ def power_law_spectrum(parts: Floats, rates: Floats, time_scale: float) -> Float
     This is the trapezoid rule on `sin(pi alpha) / pi * integral r**alpha exp(-r t) d log r`. The end modes also carry
     the tails beyond them: the slow tail's weight and first moment, and the fast tail's viscosity.
     """
-    spring, alpha, dashpot = parts[0], parts[1], parts[2]
+    spring = parts[0]
+    alpha = parts[1]
+    dashpot = parts[2]
     log_slowest = math.log(rates[1] * time_scale)
     step = rates[2] / rates[1]
     spacing = math.log(step)

@@ -18,7 +18,7 @@ _BACK_ENDS = {"direct": ("direct", "solve"), "osqp": ("direct", "solve_by_osqp")
 
 
 @dataclass(frozen=True)
-class Samples:
+class BellmanSamples:
     """What the Bellman equation says in N states, for k features and A actions."""
 
     features: Floats | None
@@ -30,7 +30,7 @@ class Samples:
 
 
 @dataclass(frozen=True)
-class Settings:
+class SolverSettings:
     """
     Attributes:
         rounds: Reweighting rounds (equation 11) after the QP (equation 8).
@@ -96,7 +96,10 @@ class Result:
 
 
 def solve(
-    samples: Samples, gamma: float, settings: Settings | None = None, score: Callable[[Floats], float] | None = None
+    samples: BellmanSamples,
+    gamma: float,
+    settings: SolverSettings | None = None,
+    score: Callable[[Floats], float] | None = None,
 ) -> Result:
     """Weights for the value function. `score` rates the greedy policy of given weights.
 
@@ -104,13 +107,16 @@ def solve(
         SolveError: If the QP is infeasible, unbounded or inaccurate, or if time runs out.
     """
     check_between("gamma", gamma, 0, 1)
-    settings, began = settings or Settings(), time.monotonic()
+    settings = settings or SolverSettings()
+    began = time.monotonic()
     # Imported here because cvxpy takes a second.
     module, function = _BACK_ENDS[settings.backend]
     solve_program = getattr(import_module(f"{__package__}.{module}"), function)
     programs = _Programs(samples, gamma, settings)
     limits = Limits(settings.tolerance, began + settings.time_limit)
-    program, theta, status = programs.first, programs.floor, "solved"
+    program = programs.first
+    theta = programs.floor
+    status = "solved"
     rounds: list[Round] = []
     seconds = {"setup": time.monotonic() - began, "solve": 0.0, "evaluation": 0.0}
     for number in range(settings.rounds + 1):
@@ -123,12 +129,14 @@ def solve(
                 raise
             status = f"stopped at round {number}, which ended {failure.status}"
             break
-        solved, weights = time.monotonic(), programs.weights(theta)
+        solved = time.monotonic()
+        weights = programs.weights(theta)
         error = programs.bellman_error(theta)
         rounds.append(Round(weights, error, score(weights) if score else None, solved - began, solver))
         seconds["solve"] += solved - began
         seconds["evaluation"] += time.monotonic() - solved
-        previous, program = program, programs.reweighted(program, theta)
+        previous = program
+        program = programs.reweighted(program, theta)
         if np.array_equal(previous.cost, program.cost):  # The policy stands, so every later round would repeat.
             break
     best = max(range(len(rounds)), key=lambda number: (rounds[number].score or 0.0, number))
@@ -146,10 +154,11 @@ def _verified(program: Program, theta: Floats, limits: Limits) -> Floats:
 class _Programs:
     """The paper's programs, on whitened features and rewards of unit size."""
 
-    def __init__(self, samples: Samples, gamma: float, settings: Settings) -> None:
+    def __init__(self, samples: BellmanSamples, gamma: float, settings: SolverSettings) -> None:
         count, actions = _checked(samples)
         self._unit = float(np.abs(samples.rewards).max()) or 1.0
-        self._settings, self._gamma = settings, gamma
+        self._settings = settings
+        self._gamma = gamma
         bounds = samples.rewards.ravel() / self._unit
         lowest = settings.shift * min(bounds.min(), 0) / (1 - gamma)
         penalty = None if settings.slack is None else settings.slack / (len(bounds) * (1 - gamma) ** 2)
@@ -157,7 +166,8 @@ class _Programs:
             self._transform = None
             own = sparse.eye_array(count, format="csr")[np.arange(count).repeat(actions)]
             rows: Matrix = sparse.csr_array(own - gamma * samples.next_features)
-            self.floor, self._ridge = np.full(count, lowest), np.full(count, 1 / count)
+            self.floor = np.full(count, lowest)
+            self._ridge = np.full(count, 1 / count)
         else:
             # Whitening always conditions the solve; only the ridge decides which size is minimised.
             self._transform = whitening(samples.features)
@@ -196,7 +206,7 @@ class _Programs:
         return replace(program, cost=cost - strength * self._ridge * self.floor, ridge=strength * self._ridge)
 
 
-def _checked(samples: Samples) -> tuple[int, int]:
+def _checked(samples: BellmanSamples) -> tuple[int, int]:
     count, actions = finite_floats("the rewards", samples.rewards).shape
     size = count if samples.features is None else finite_floats("the features", samples.features).shape[-1]
     following = samples.next_features

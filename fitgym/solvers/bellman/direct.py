@@ -79,7 +79,8 @@ def _generate_rows(
     program: Program, start: Floats, limits: Limits, solve_on: Callable[[Ints], Floats], prune: bool
 ) -> Floats:
     """Solve on a subset of rows, add the worst row of the most violated states, and repeat until all hold."""
-    total, batch = len(program.bounds), 2 * len(start)
+    total = len(program.bounds)
+    batch = 2 * len(start)
     if sparse.issparse(program.rows) or total <= 2 * batch:
         return solve_on(np.arange(total))
     slacks = program.slacks(start)
@@ -120,9 +121,13 @@ class _Admm:
         self._duals = np.zeros(len(program.bounds))
 
     def solve(self, active: Ints) -> Floats:
-        program, solver = self._program, osqp.OSQP()
-        rows, bounds = sparse.csc_matrix(program.rows[active]), program.bounds[active]
-        hessian, cost, warm = self._ridge, program.cost, self._theta
+        program = self._program
+        solver = osqp.OSQP()
+        rows = sparse.csc_matrix(program.rows[active])
+        bounds = program.bounds[active]
+        hessian = self._ridge
+        cost = program.cost
+        warm = self._theta
         tolerance = self._limits.tolerance
         if program.penalty is not None:
             scale = np.sqrt(program.penalty)  # The slacks then weigh as much as the whitened features.
@@ -163,7 +168,9 @@ class _Simplex:
     """One HiGHS model, which keeps its basis as rows are added."""
 
     def __init__(self, program: Program, start: Floats, limits: Limits) -> None:
-        self._program, self._limits, self._added = program, limits, 0
+        self._program = program
+        self._limits = limits
+        self._added = 0
         self._box = np.inf if sparse.issparse(program.rows) else _BOX * max(float(np.abs(start).max()), 1.0)
         self._highs = highs = highspy.Highs()
         # The time limit of HiGHS counts all runs together.
@@ -176,8 +183,10 @@ class _Simplex:
         highs.changeColsCost(size, np.arange(size), program.cost)
 
     def solve(self, active: Ints) -> Floats:
-        new, highs = active[self._added :], self._highs
-        rows, self._added = sparse.csr_array(self._program.rows[new]), len(active)
+        new = active[self._added :]
+        highs = self._highs
+        rows = sparse.csr_array(self._program.rows[new])
+        self._added = len(active)
         highs.addRows(
             len(new),
             self._program.bounds[new],
@@ -188,7 +197,8 @@ class _Simplex:
             rows.data,
         )
         highs.run()
-        status, kinds = highs.getModelStatus(), highspy.HighsModelStatus
+        status = highs.getModelStatus()
+        kinds = highspy.HighsModelStatus
         if status != kinds.kOptimal:
             known = {kinds.kInfeasible: "infeasible", kinds.kUnbounded: "unbounded", kinds.kTimeLimit: "timed-out"}
             raise SolveError(known.get(status, "inaccurate"), f"HiGHS reports {highs.modelStatusToString(status)!r}")
@@ -217,7 +227,8 @@ def _newton(program: Program, penalty: float, theta: Floats, limits: Limits) -> 
         if np.array_equal(shortfall - gain > 0, violated) or np.abs(gain).max() < _NEGLIGIBLE_STEP * limits.tolerance:
             return theta + step
         length = _line_search(float(smooth @ step), float(ridge @ step**2), penalty, shortfall, gain)
-        theta, shortfall = theta + length * step, shortfall - length * gain
+        theta = theta + length * step
+        shortfall = shortfall - length * gain
     raise SolveError("inaccurate", f"Newton's method did not converge in {_NEWTON_STEPS} steps")
 
 

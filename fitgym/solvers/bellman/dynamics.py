@@ -20,14 +20,14 @@ class Outcomes:
 
     Attributes:
         states: Where each branch leads, (N, K, d).
-        chances: That each action takes each branch, (N, A, K), or (A, K) if the same for every state.
+        probabilities: That each action takes each branch, (N, A, K), or (A, K) if the same for every state.
         rewards: The expected reward, (N, A).
         terminated: Whether a branch ends the episode, (N, K).
         branch_rewards: (N, K), if a reward depends on the branch. Where one branch can pay several, (N, K, rewards).
     """
 
     states: States
-    chances: Floats
+    probabilities: Floats
     rewards: Floats
     terminated: Bools
     branch_rewards: Floats | None = None
@@ -52,7 +52,7 @@ class Outcomes:
         """
         count, branches, size = self.states.shape
         values = function(self.states.reshape(-1, size)).reshape(count, branches, -1)
-        return (self.chances * ~self.terminated[:, None]) @ values
+        return (self.probabilities * ~self.terminated[:, None]) @ values
 
 
 @runtime_checkable
@@ -120,7 +120,10 @@ class Simulator:
             raise ValueError(
                 f"low and high must be vectors of one length with low below high, got {low!r} and {high!r}"
             )
-        self.actions, self._step, self._batched, self._draws = actions, step, batched, draws
+        self.actions = actions
+        self._step = step
+        self._batched = batched
+        self._draws = draws
 
     def sample_states(self, count: int, rng: np.random.Generator) -> Floats:
         points: Floats = self.low + spread_points(count, len(self.low), rng) * (self.high - self.low)
@@ -129,8 +132,8 @@ class Simulator:
     def outcomes(self, states: Floats) -> Outcomes:
         results = [self._run(states, action) for action in range(self.actions) for _ in range(self._draws)]
         after, rewards, terminated = (np.stack(parts, axis=1) for parts in zip(*results, strict=True))
-        chances = np.eye(self.actions).repeat(self._draws, axis=1) / self._draws
-        return Outcomes(after, chances, rewards @ chances.T, terminated != 0)
+        probabilities = np.eye(self.actions).repeat(self._draws, axis=1) / self._draws
+        return Outcomes(after, probabilities, rewards @ probabilities.T, terminated != 0)
 
     def _run(self, states: Floats, action: int) -> tuple[Floats, Floats, Floats]:
         states = states.copy()  # A simulator may work in place.
@@ -158,16 +161,27 @@ def simulate(
 
     One seed gives all policies the same luck. By default episodes last until the discount leaves a twentieth.
     """
-    rng, states, alive, total, seen = np.random.default_rng(seed), starts, np.arange(len(starts)), 0.0, [starts]
+    rng = np.random.default_rng(seed)
+    states = starts
+    alive = np.arange(len(starts))
+    total = 0.0
+    seen = [starts]
     calls = 0
     for step in range(horizon or min(math.ceil(3 / (1 - gamma)), 1000)):
-        outcomes, rows = dynamics.outcomes(states), np.arange(len(states))
-        actions, calls = action_values(outcomes).argmax(axis=1), calls + outcomes.rewards.size
+        outcomes = dynamics.outcomes(states)
+        rows = np.arange(len(states))
+        actions = action_values(outcomes).argmax(axis=1)
+        calls = calls + outcomes.rewards.size
         total += gamma**step * outcomes.rewards[rows, actions].sum()
-        chances = outcomes.chances[actions] if outcomes.chances.ndim == 2 else outcomes.chances[rows, actions]
-        branches = (chances.cumsum(axis=1)[:, :-1] < rng.random(len(starts))[alive, None]).sum(axis=1)
+        probabilities = (
+            outcomes.probabilities[actions]
+            if outcomes.probabilities.ndim == 2
+            else outcomes.probabilities[rows, actions]
+        )
+        branches = (probabilities.cumsum(axis=1)[:, :-1] < rng.random(len(starts))[alive, None]).sum(axis=1)
         going = ~outcomes.terminated[rows, branches]
-        states, alive = outcomes.states[rows, branches][going], alive[going]
+        states = outcomes.states[rows, branches][going]
+        alive = alive[going]
         seen.append(outcomes.states[~outcomes.terminated])
         if not going.any():
             break

@@ -31,12 +31,16 @@ class Optimum:
 def _choice(mdp: FiniteMDP, policy: ArrayLike) -> sparse.csr_array:
     """The chance (S, S * A) that each state takes each pair of a state and an action."""
     given = np.asarray(policy)
-    chances = given[:, None] == np.arange(mdp.actions) if given.ndim == 1 else given
-    if chances.shape != mdp.rewards.shape or chances.min() < 0 or not np.allclose(chances.sum(axis=1), 1):
+    probabilities = given[:, None] == np.arange(mdp.actions) if given.ndim == 1 else given
+    if (
+        probabilities.shape != mdp.rewards.shape
+        or probabilities.min() < 0
+        or not np.allclose(probabilities.sum(axis=1), 1)
+    ):
         raise ValueError(f"a policy must be {mdp.count} actions from 0 to {mdp.actions - 1}, or rows of their chances")
-    pairs = np.flatnonzero(chances)
-    shape = (mdp.count, chances.size)
-    return sparse.csr_array((chances.ravel()[pairs].astype(np.float64), (pairs // mdp.actions, pairs)), shape)
+    pairs = np.flatnonzero(probabilities)
+    shape = (mdp.count, probabilities.size)
+    return sparse.csr_array((probabilities.ravel()[pairs].astype(np.float64), (pairs // mdp.actions, pairs)), shape)
 
 
 def evaluate(mdp: FiniteMDP, policy: ArrayLike, gamma: float) -> Floats:
@@ -63,7 +67,8 @@ def optimise(mdp: FiniteMDP, gamma: float) -> Optimum:
         mdp: The table of S states and A actions.
         gamma: The discount for each step, between 0 and 1.
     """
-    policy, states = mdp.rewards.argmax(axis=1), np.arange(mdp.count)
+    policy = mdp.rewards.argmax(axis=1)
+    states = np.arange(mdp.count)
     while True:
         values = evaluate(mdp, policy, gamma)
         q = mdp.action_values(values, gamma)
@@ -81,9 +86,9 @@ def reach(mdp: FiniteMDP, policy: ArrayLike) -> float:
         mdp: The table of S states and A actions.
         policy: An action for each state (S,), or the probability of each (S, A).
     """
-    chances = _choice(mdp, policy) @ mdp.transitions
-    ending = sparse.csr_array((1 - chances.sum(axis=1))[:, None])
-    branches = sparse.hstack([chances, ending], format="csr")
+    probabilities = _choice(mdp, policy) @ mdp.transitions
+    ending = sparse.csr_array((1 - probabilities.sum(axis=1))[:, None])
+    branches = sparse.hstack([probabilities, ending], format="csr")
     # SciPy's own argmax loops over the rows in Python.
     highest = np.maximum.reduceat(branches.data, branches.indptr[:-1]).repeat(np.diff(branches.indptr))
     likeliest = np.maximum.reduceat(np.where(branches.data == highest, branches.indices, 0), branches.indptr[:-1])

@@ -38,20 +38,21 @@ class FiniteMDP:
             rewards: R as (S, A), or in a form of P for a reward on each transition.
             terminal: States that end the episode when entered, and are worth nothing.
         """
-        chances = _stacked("P", transitions)
-        pairs, count = chances.shape
+        probabilities = _stacked("P", transitions)
+        pairs, count = probabilities.shape
         if count == 0 or pairs == 0 or pairs % count:
-            raise ValueError(f"P must have shape (S, A, S) or (S * A, S), got {chances.shape} as (pairs, states)")
-        actions, each = pairs // count, _stacked("R", rewards)
+            raise ValueError(f"P must have shape (S, A, S) or (S * A, S), got {probabilities.shape} as (pairs, states)")
+        actions = pairs // count
+        each = _stacked("R", rewards)
         going = np.ones(count)
         for state in terminal:
             check_count("a terminal state", state, 0, count - 1)
             going[state] = 0
-        chances = _normalised(chances, actions, going.repeat(actions))
-        if each.shape not in ((count, actions), chances.shape):
+        probabilities = _normalised(probabilities, actions, going.repeat(actions))
+        if each.shape not in ((count, actions), probabilities.shape):
             raise ValueError(f"R must have shape ({count}, {actions}) or that of P, got {each.shape}")
-        expected = each.toarray() if each.shape == (count, actions) else chances.multiply(each).sum(axis=1)
-        return cls(sparse.csr_array(chances * going), expected.reshape(count, actions) * going[:, None])
+        expected = each.toarray() if each.shape == (count, actions) else probabilities.multiply(each).sum(axis=1)
+        return cls(sparse.csr_array(probabilities * going), expected.reshape(count, actions) * going[:, None])
 
     @classmethod
     def from_table(cls, table: Table, first_state: int = 0, first_action: int = 0) -> "FiniteMDP":
@@ -62,21 +63,23 @@ class FiniteMDP:
             first_state: The number that its states count from.
             first_action: The number that its actions count from.
         """
-        count, actions = len(table), len(table[first_state])
+        count = len(table)
+        actions = len(table[first_state])
         entries = [
             (state * actions + action, *entry)
             for state in range(count)
             for action in range(actions)
             for entry in table[first_state + state][first_action + action]
         ]
-        pairs, chances, after, rewards, terminated = finite_floats("P", entries).T
-        places, shape = (pairs.astype(np.int64), after.astype(np.int64) - first_state), (count * actions, count)
-        _normalised(sparse.csr_array((chances, places), shape), actions, np.ones(shape[0]))
-        expected = np.bincount(places[0], chances * rewards, shape[0]).reshape(count, actions)
+        pairs, probabilities, after, rewards, terminated = finite_floats("P", entries).T
+        places = (pairs.astype(np.int64), after.astype(np.int64) - first_state)
+        shape = (count * actions, count)
+        _normalised(sparse.csr_array((probabilities, places), shape), actions, np.ones(shape[0]))
+        expected = np.bincount(places[0], probabilities * rewards, shape[0]).reshape(count, actions)
         place_in_list = np.arange(len(pairs)) - np.searchsorted(pairs, pairs)
         listed = np.full((count * actions, place_in_list.max() + 1), np.nan)
         listed[places[0], place_in_list] = rewards
-        transitions = sparse.csr_array((chances * (terminated == 0), places), shape)
+        transitions = sparse.csr_array((probabilities * (terminated == 0), places), shape)
         return cls(transitions, expected.astype(np.float64), listed.reshape(count, actions, -1))
 
     @classmethod
@@ -88,10 +91,10 @@ class FiniteMDP:
             numbers: The number (S, K) of each next state.
         """
         count, actions = outcomes.rewards.shape
-        chances = outcomes.chances * ~outcomes.terminated[:, None]
-        columns = np.broadcast_to(np.where(outcomes.terminated, 0, numbers)[:, None], chances.shape)
-        starts = np.arange(0, chances.size + 1, chances.shape[2])
-        transitions = sparse.csr_array((chances.ravel(), columns.ravel(), starts), (count * actions, count))
+        probabilities = outcomes.probabilities * ~outcomes.terminated[:, None]
+        columns = np.broadcast_to(np.where(outcomes.terminated, 0, numbers)[:, None], probabilities.shape)
+        starts = np.arange(0, probabilities.size + 1, probabilities.shape[2])
+        transitions = sparse.csr_array((probabilities.ravel(), columns.ravel(), starts), (count * actions, count))
         return cls(transitions, outcomes.rewards)
 
     @property
@@ -119,10 +122,12 @@ class FiniteMDP:
         rows = self.transitions[(states * self.actions + np.arange(self.actions)).ravel()]
         lengths = np.diff(rows.indptr)
         filled = np.arange(lengths.max(initial=0) + 1) < lengths[:, None]  # The last branch ends the episode.
-        after, chances = np.zeros(filled.shape, np.int64), np.zeros(filled.shape)
-        after[filled], chances[filled] = rows.indices, rows.data
-        chances[:, -1] = np.maximum(1 - chances.sum(axis=1), 0)
-        own = chances.reshape(len(states), 1, self.actions, -1) * np.eye(self.actions)[..., None]
+        after = np.zeros(filled.shape, np.int64)
+        probabilities = np.zeros(filled.shape)
+        after[filled] = rows.indices
+        probabilities[filled] = rows.data
+        probabilities[:, -1] = np.maximum(1 - probabilities.sum(axis=1), 0)
+        own = probabilities.reshape(len(states), 1, self.actions, -1) * np.eye(self.actions)[..., None]
         return Outcomes(
             after.reshape(len(states), -1, 1),
             own.reshape(len(states), self.actions, -1),
@@ -154,13 +159,13 @@ def _stacked(name: str, given: Any) -> sparse.csr_array:
     return matrix
 
 
-def _normalised(chances: sparse.csr_array, actions: int, used: Floats) -> sparse.csr_array:
-    """`chances` with the `used` rows summing to 1 exactly, and the others empty."""
-    if chances.data.min(initial=0) < 0:
-        raise ValueError(f"P holds a negative chance, {chances.data.min():g}")
-    sums = chances.sum(axis=1)
+def _normalised(probabilities: sparse.csr_array, actions: int, used: Floats) -> sparse.csr_array:
+    """`probabilities` with the `used` rows summing to 1 exactly, and the others empty."""
+    if probabilities.data.min(initial=0) < 0:
+        raise ValueError(f"P holds a negative chance, {probabilities.data.min():g}")
+    sums = probabilities.sum(axis=1)
     is_wrong = (np.abs(sums - 1) > _ROUNDING) & (used > 0)
     if is_wrong.any():
         row = is_wrong.argmax()
         raise ValueError(f"P sums to {sums[row]:.7g}, not 1, for state {row // actions} and action {row % actions}")
-    return sparse.csr_array(chances * (used / np.maximum(sums, 0.5))[:, None])
+    return sparse.csr_array(probabilities * (used / np.maximum(sums, 0.5))[:, None])
