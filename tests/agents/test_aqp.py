@@ -146,7 +146,7 @@ def test_discrete_spaces_may_start_anywhere(terminated, value):
         (lambda: AQP("GridWorld-v0"), "needs a model"),
         (lambda: AQP(gym.make("CartPole-v1"), features="one-hot"), "lists its states"),
         (lambda: AQP(Loop(), gamma=1), "gamma"),
-        (lambda: AQP(Loop(), round=1), "choose from .*'rounds'"),
+        (lambda: AQP(Loop(), rounds=-1), "rounds must"),
         (lambda: AQP(Loop(), backend="gurobi"), "unknown backend"),
         (lambda: AQP(Loop(), features=np.ones((3, 1))).learn(), "one row for each of 2 states"),
         (lambda: AQP(Loop(), features=[[1], [np.nan]]).learn(), "NaN"),
