@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fitgym.lab.readers import read
     from fitgym.lab.recordings import fit_recording
     from fitgym.lab.regions import compare_regions
+    from fitgym.lab.studies.groups import compare_groups
 
 __all__ = [
     "Curve",
@@ -23,6 +24,7 @@ __all__ = [
     "LearningWarning",
     "SolveError",
     "agents",
+    "compare_groups",
     "compare_regions",
     "curve_fit",
     "fit",
@@ -39,6 +41,7 @@ _HOMES = {
     "fit": "fitgym.estimation.fitting",
     "fit_recording": "fitgym.lab.recordings",
     "Curve": "fitgym.estimation.raw.curve",
+    "compare_groups": "fitgym.lab.studies.groups",
     "compare_regions": "fitgym.lab.regions",
     "curve_fit": "fitgym.estimation.curve_fitting",
     "FitWarning": "fitgym.common.errors",

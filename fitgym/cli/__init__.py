@@ -1,5 +1,6 @@
 """The `fitgym` command: parses, calls, prints. Each command imports what it needs, so that help is quick."""
 
+import io
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -37,6 +38,7 @@ def _announce(name: str) -> None:
 for _command in (
     experiments.demo,
     fitting.fit,
+    fitting.example,
     experiments.train,
     experiments.score,
     experiments.compare,
@@ -59,6 +61,8 @@ def main() -> None:
 
 
 def _without_tracebacks(command: Callable[[], Any]) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A file's name may hold letters that the terminal lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         command()
     except (ValueError, OSError, SolveError) as error:

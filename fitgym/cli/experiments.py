@@ -32,17 +32,19 @@ def demo(
 ) -> None:
     """Let DQMP solve KVFDFit-v0 episodes, print its errors beside its baselines', and draw a picture."""
     typer.echo(f"KVFDFit-v0, {test}: {episodes} episodes from random starts, and the median error of each parameter")
-    from fitgym.common.storage import prepare_folder
+    from fitgym.common.output import output_folder
     from fitgym.experiments import demo as experiment
 
-    prepare_folder(out, [], overwrite=True)
-    typer.echo(f"{'agent':12}{'steps':10}{'box error':>10}{'E0':>9}{'alpha':>9}{'tau':>9}")
-    outcomes = []
-    for outcome in experiment.play(test, episodes, seed):
-        errors = "".join(f"{error:9.1%}" for error in outcome.median_errors)
-        typer.echo(f"{outcome.agent:12}{outcome.steps:10}{outcome.box_error:10.3f}{errors}")
-        outcomes.append(outcome)
-    experiment.draw(out / "demo.png", outcomes)
+    with output_folder(out, "demo") as folder:
+        folder.begin(["demo.png"], overwrite=True)
+        typer.echo(f"{'agent':12}{'steps':10}{'box error':>10}{'E0':>9}{'alpha':>9}{'tau':>9}")
+        outcomes = []
+        for outcome in experiment.play(test, episodes, seed):
+            errors = "".join(f"{error:9.1%}" for error in outcome.median_errors)
+            typer.echo(f"{outcome.agent:12}{outcome.steps:10}{outcome.box_error:10.3f}{errors}")
+            outcomes.append(outcome)
+        experiment.draw(folder.staging / "demo.png", outcomes)
+        folder.publish()
     typer.echo(f"Wrote {out / 'demo.png'}")
 
 

@@ -3,9 +3,8 @@
 import hashlib
 import json
 import os
-import tempfile
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -33,35 +32,6 @@ def replacing(path: PathLike) -> Iterator[Path]:
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
-
-
-@contextmanager
-def all_or_none(folder: Path, names: Sequence[str]) -> Iterator[Path]:
-    """Yield a scratch folder, whose files of these `names` move to `folder` if the block succeeds.
-
-    The last name goes first and comes back last, so its presence vouches for the rest.
-    """
-    folder.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=folder) as scratch:
-        yield Path(scratch)
-        for name in reversed(names):
-            (folder / name).unlink(missing_ok=True)
-        for name in names:
-            if Path(scratch, name).exists():
-                Path(scratch, name).replace(folder / name)
-
-
-def prepare_folder(folder: PathLike, names: Sequence[str], overwrite: bool) -> list[Path]:
-    """The paths of `names` in `folder`, once it is certain that they can be written without loss."""
-    paths = [Path(folder) / name for name in names]
-    if Path(folder).exists() and not Path(folder).is_dir():
-        raise ValueError(f"{folder} is a file; the output must be a folder")
-    for earlier in (path for path in paths if path.exists() and not overwrite):
-        raise ValueError(f"{earlier} holds earlier results; choose another --out, or add --overwrite")
-    Path(folder).mkdir(parents=True, exist_ok=True)
-    if not os.access(folder, os.W_OK):
-        raise ValueError(f"{folder} is not writable")
-    return paths
 
 
 def write_archive(path: PathLike, kind: str, version: int, metadata: Mapping[str, Any], arrays: Arrays) -> None:

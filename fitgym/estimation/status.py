@@ -117,6 +117,8 @@ def depth_findings(probe: kvfd.Probe, depth: Floats) -> Ints:
         found[Finding.DEEP_SPHERE] = depth > _DEEPEST_SPHERE * getattr(probe, "radius")  # noqa: B009
     if isinstance(probe, kvfd.Plate):
         found[Finding.LARGE_STRAIN] = depth > _LARGEST_STRAIN
+    if isinstance(probe, kvfd.Platen):
+        found[Finding.LARGE_STRAIN] = depth > _LARGEST_STRAIN * probe.length
     return _flags(found)
 
 

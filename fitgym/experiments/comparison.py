@@ -1,7 +1,9 @@
 """`fitgym compare`: every agent that applies, over several seeds, on the same episodes."""
 
+import re
 from collections.abc import Mapping, Sequence
 from concurrent.futures import as_completed
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,8 +12,9 @@ import pandas as pd
 
 from fitgym.common.arrays import check_count
 from fitgym.common.executors import executor_for
+from fitgym.common.output import OutputFolder, output_folder
 from fitgym.common.progress import progress_bar
-from fitgym.common.storage import PathLike, prepare_folder
+from fitgym.common.storage import PathLike
 from fitgym.envs.models import model_of
 from fitgym.experiments import comparison_report as report
 from fitgym.experiments.ceilings import ceiling
@@ -21,6 +24,7 @@ from fitgym.experiments.runs import Run, record_of, settings_of
 from fitgym.experiments.tasks import Task, as_json
 
 _FOR_ONE_KIND_OF_ENV = ("levenberg-marquardt", "walking-distance", "straight-line")
+_RECORD_NAME = re.compile(r".+-\d+\.json")
 
 
 @dataclass(frozen=True)
@@ -101,7 +105,7 @@ class Contest:
         """Take up the runs that the folder holds already. They must belong to the same comparison."""
         wanted = self.terms.runs(self.task, Entrant("random"), {})[0].describe()
         self._paths = {}
-        for path in sorted(self.folder.glob("runs/*.json")):
+        for path in sorted(path for path in self.folder.glob("runs/*") if _RECORD_NAME.fullmatch(path.name)):
             record = read_record(path)
             name = f"{record['run']['agent']}-{record['run']['seed']}"
             self.records[name] = record
@@ -142,8 +146,9 @@ class Contest:
                     )
         self.waiting += missing
 
-    def prepare(self) -> None:
-        prepare_folder(self.folder, report.FILES, overwrite=bool(self.records))
+    def open(self, stack: ExitStack) -> None:
+        """Lock the folder until the `stack` closes."""
+        self._output = begin_comparison(stack, self.folder, report.FILES)
         (self.folder / "runs").mkdir(exist_ok=True)
 
     def keep(self, run: Run, record: Record) -> None:
@@ -154,8 +159,9 @@ class Contest:
 
     def write(self, best_possible: float | None) -> Comparison:
         runs, summary, text = report.write(
-            self.folder, list(self.records.values()), best_possible, self.skipped, self.failed
+            self._output.staging, list(self.records.values()), best_possible, self.skipped, self.failed
         )
+        self._output.publish()
         return Comparison(runs, summary, self.skipped, self.failed, text)
 
 
@@ -201,10 +207,19 @@ def compare(
     for entrant in dict.fromkeys([*entrants, *map(Entrant, CONTROLS)]):
         own = chosen.settings.get(entrant.name, {})
         contest.enter(entrant, own, required=bool(own) or entrant in chosen.entrants)
-    run_all([contest], scheduler, workers)
-    if not contest.records:
-        raise ValueError(f"every run failed; the first said: {next(iter(contest.failed.values()))}")
-    return contest.write(ceiling(task, episodes, split))
+    with ExitStack() as stack:
+        contest.open(stack)
+        run_all([contest], scheduler, workers)
+        if not contest.records:
+            raise ValueError(f"every run failed; the first said: {next(iter(contest.failed.values()))}")
+        return contest.write(ceiling(task, episodes, split))
+
+
+def begin_comparison(stack: ExitStack, path: Path, names: Sequence[str]) -> OutputFolder:
+    """Its tables are made from the records of all its runs, so replacing them loses nothing."""
+    folder = stack.enter_context(output_folder(path, "compare"))
+    folder.begin(names, overwrite=False, continues=lambda _: True)
+    return folder
 
 
 def _name(run: Run) -> str:
@@ -215,8 +230,6 @@ def run_all(contests: list[Contest], scheduler: str | None, workers: int | None)
     """Keep each waiting run's record as it finishes, or note its error."""
     if workers is not None:
         check_count("workers", workers)
-    for contest in contests:
-        contest.prepare()
     waiting = [(contest, run) for contest in contests for run in contest.waiting]
     if not waiting:
         return

@@ -30,7 +30,7 @@ def read_record(path: Path) -> Record:
     except (ValueError, KeyError, TypeError, AttributeError, StopIteration):
         is_newer = is_whole = False
     if not is_whole:
-        raise ValueError(f"{path} is damaged; delete it, and that run will be repeated")
+        raise ValueError(f"{path} is damaged, or is no record of a run; move it away, and that run will be repeated")
     if is_newer:
         raise ValueError(f"{path} has format version {record['format_version']}; upgrade fitgym to open it")
     return record

@@ -1,7 +1,7 @@
 """`fitgym compare suite`: agents on every task, beside the published baselines."""
 
-import json
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,19 +9,17 @@ from typing import Any
 import pandas as pd
 
 from fitgym.common.arrays import check_choice
-from fitgym.common.storage import PathLike, prepare_folder, replacing
+from fitgym.common.storage import PathLike
 from fitgym.envs.registration import SUITE
 from fitgym.experiments import comparison_report, suite_report
-from fitgym.experiments.comparison import Contest, Field, Terms, run_all
+from fitgym.experiments.comparison import Contest, Field, Terms, begin_comparison, run_all
 from fitgym.experiments.entrants import AgentSource
-from fitgym.experiments.records import FORMAT_VERSION
 from fitgym.experiments.tasks import Task
 
 EPISODES = 100
 BASELINES_FILE = Path(__file__).with_name("baselines.csv")
 """One row for each task and agent, and for each ceiling, as benchmarks/baselines.py writes them."""
 PUBLISHED_TERMS = Terms(seeds=5, first_seed=0, timesteps=None, episodes=EPISODES, split="test")
-_MARKER = "suite.json"
 
 
 @dataclass(frozen=True)
@@ -71,16 +69,25 @@ def compare_suite(
             contest.enter(entrant, chosen.settings.get(entrant.name, {}), required=False)
         if all(entrant.name in contest.skipped for contest in contests.values()):
             raise ValueError(contests[names[0]].skipped[entrant.name])
-    prepare_folder(folder, suite_report.FILES, overwrite=(folder / _MARKER).is_file())
-    with replacing(folder / _MARKER) as scratch:
-        scratch.write_text(json.dumps({"format_version": FORMAT_VERSION}))
-    run_all([contest for contest in contests.values() if contest.waiting], scheduler, workers)
+    if any(folder.glob("runs/*.json")):
+        raise ValueError(f"{folder} holds a comparison on one env; choose another --out")
+    with ExitStack() as stack:
+        output = begin_comparison(stack, folder, suite_report.FILES)
+        for contest in contests.values():
+            if contest.waiting or contest.records:
+                contest.open(stack)
+        run_all(list(contests.values()), scheduler, workers)
+        result = _scored(contests, terms, chosen.unimported, output.staging)
+        output.publish()
+    return result
 
+
+def _scored(contests: dict[str, Contest], terms: Terms, unimported: dict[str, str], folder: Path) -> SuiteResult:
     published = pd.read_csv(BASELINES_FILE)
-    published = published[published["task"].isin(names)]
-    is_as_published = (timesteps, episodes, split) == (None, EPISODES, "test")
+    published = published[published["task"].isin(list(contests))]
+    is_as_published = (terms.timesteps, terms.episodes, terms.split) == (None, EPISODES, "test")
     ceilings = published[published["agent"] == suite_report.CEILING].set_index("task")["value"]
-    failed = dict(chosen.unimported)
+    failed = dict(unimported)
     own = []
     for name, contest in contests.items():
         failed |= {f"{run} on {name}": error for run, error in contest.failed.items()}

@@ -12,8 +12,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 from PIL import Image
 
+from fitgym.common.output import output_folder
 from fitgym.common.progress import position_bar
-from fitgym.common.storage import PathLike, all_or_none, prepare_folder, replacing
+from fitgym.common.storage import PathLike, replacing
 from fitgym.experiments.controls import Random
 from fitgym.experiments.entrants import CONTROLS, AgentSource, entrant_for
 from fitgym.experiments.evaluation import assess, beside_random, first_actions
@@ -63,21 +64,23 @@ def train(
         raise ValueError(f"{entrant.name} is a control, which learns nothing; score it, or see it in a comparison")
     run = Run(Task.checked(env, env_settings), entrant, as_json(agent_settings or {}), seed, timesteps, episodes, split)
     is_ours = run.build().is_ours  # This refuses a bad pairing or setting before anything is written.
-    prepare_folder(out, FILES if is_ours else [*FILES, _OWN_FORMAT], overwrite)
-    with position_bar(f"Training {entrant.name} on {run.task.env}") as show:
-        trained, record = execute(run, _CURVE_POINTS, show)
-    record["random_policy"] = assess(run.task, Random(run.task.make(), seed), episodes, split).pooled
-    with all_or_none(Path(out), FILES) as scratch:
-        pd.DataFrame(record["curve"]).to_csv(scratch / "learning_curve.csv", index=False)
+    with output_folder(out, "train") as folder:
+        folder.begin(FILES if is_ours else [*FILES, f"{_OWN_FORMAT}/agent"], overwrite)
+        with position_bar(f"Training {entrant.name} on {run.task.env}") as show:
+            trained, record = execute(run, _CURVE_POINTS, show)
+        record["random_policy"] = assess(run.task, Random(run.task.make(), seed), episodes, split).pooled
+        pd.DataFrame(record["curve"]).to_csv(folder.staging / "learning_curve.csv", index=False)
+        (folder.staging / "run.json").write_text(json.dumps(record, indent=2))
         if is_ours:
-            trained.save(scratch / "agent.safetensors")
-        (scratch / "run.json").write_text(json.dumps(record, indent=2))
-    if not is_ours and hasattr(trained, "save"):
-        Path(out, _OWN_FORMAT).mkdir(exist_ok=True)
-        trained.save(str(Path(out, _OWN_FORMAT, "agent")))
-    # The pictures come last, so that an agent is kept even if they fail.
-    _draw_curve(Path(out, "learning_curve.png"), record)
-    _animate(Path(out, "episode.gif"), run.task, trained)
+            trained.save(folder.staging / "agent.safetensors")
+        try:
+            if not is_ours and hasattr(trained, "save"):
+                (folder.staging / _OWN_FORMAT).mkdir()
+                trained.save(str(folder.staging / _OWN_FORMAT / "agent"))
+            _draw_curve(folder.staging / "learning_curve.png", record)
+            _animate(folder.staging / "episode.gif", run.task, trained)
+        finally:  # The run is kept even if its pictures fail.
+            folder.publish()
     return record
 
 

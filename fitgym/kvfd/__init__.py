@@ -6,7 +6,7 @@ from fitgym.kvfd.materials.kelvin_voigt import WIDE_PRIOR, relaxation_modulus
 from fitgym.kvfd.materials.zener import zener_modulus
 from fitgym.kvfd.model import Model
 from fitgym.kvfd.paper import PAPER_PRIOR, PAPER_TESTS, paper_test
-from fitgym.kvfd.probes import Bead, Cone, FlatPunch, Plate, Probe, Pyramid, Sphere, ThreeSidedPyramid
+from fitgym.kvfd.probes import Bead, Cone, FlatPunch, Plate, Platen, Probe, Pyramid, Sphere, ThreeSidedPyramid
 from fitgym.kvfd.protocols import Creep, LoadUnload, Measured, Relaxation, Test
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "Measured",
     "Model",
     "Plate",
+    "Platen",
     "Prior",
     "Probe",
     "Pyramid",

@@ -292,7 +292,29 @@ class Plate(Probe):
         return 1.0
 
 
-PROBES = (Sphere, Bead, Cone, Pyramid, ThreeSidedPyramid, FlatPunch, Plate)
+@dataclass(frozen=True)
+class Platen(Probe):
+    """A test frame's platen or grip, which loads a whole sample along its length. It takes force and displacement.
+
+    Args:
+        area: Of the sample's cross-section, in square metres.
+        length: Of the sample along the load, in metres.
+    """
+
+    area: float
+    length: float
+    exponent: ClassVar[float] = 1.0
+
+    def __post_init__(self) -> None:
+        check_between("area (m2)", self.area, 0)
+        check_between("length (m)", self.length, 0)
+
+    @property
+    def coefficient(self) -> float:
+        return self.area / self.length
+
+
+PROBES = (Sphere, Bead, Cone, Pyramid, ThreeSidedPyramid, FlatPunch, Plate, Platen)
 
 
 def check_probe(probe: object) -> None:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from fitgym.common.arrays import Bools, Floats, Ints
-from fitgym.estimation.raw.phases import HOLDS, Phases
+from fitgym.estimation.raw.phases import Phases
 from fitgym.estimation.raw.signals import block_means, block_sizes, ringing, white_noise
 from fitgym.estimation.status import Finding
 
@@ -79,6 +79,8 @@ class Blocks:
     """The real force of the fluid on the cantilever, at its expected size."""
     pull: Pull | None = None
     unrecorded_ramp: UnrecordedRamp | None = None
+    step_power: float | None = None
+    """After an ideal step, the power of time by which the height came to its first value."""
     notes: Finding = Finding(0)  # noqa: RUF009
 
     @cached_property
@@ -97,8 +99,9 @@ def block_variances(time: Floats, values: Floats, starts: Ints, counts: Ints, ph
 
     The first blocks begin at `starts`. A hold may be sampled at another rate, and so have other noise.
     """
-    top, end = phases.top, phases.end
-    if phases.kind not in HOLDS:
+    top = phases.top
+    end = phases.end
+    if not phases.holds:
         return white_noise(time[:end], values[:end]) ** 2 / counts, False
     if min(top, end - top) >= _OWN_NOISE:
         noise = np.full(len(counts), white_noise(time[:top], values[:top]))
@@ -106,13 +109,25 @@ def block_variances(time: Floats, values: Floats, starts: Ints, counts: Ints, ph
     else:
         noise = np.full(len(counts), white_noise(time[:end], values[:end]))
     variances = noise**2 / counts
-    rising = values[phases.touch : top + 2]
-    first = phases.touch + int(np.argmax(rising >= _RINGING_FROM * rising.max()))
     envelope = np.zeros(end)
-    envelope[first:] = ringing(time[first:end], values[first:end], noise.max())
-    if not envelope[first]:
+    for step in phases.holds:
+        own = slice(step.touch, step.end)
+        change = values[own]
+        if step.touch > phases.touch:
+            change = change - change[0]
+            change = change * np.sign(change.mean())
+        envelope[own] = _ringing_after_ramp(time[own], change, step.top - step.touch, noise.max())
+    if not envelope.any():
         return variances, False
-    if envelope[first] > np.abs(values[first:end]).mean():  # So violent that it swamps the way to its first crest.
-        envelope[phases.touch : first] = envelope[first]
     variances[: len(starts)] += block_means(envelope, starts, end) ** 2 / np.sqrt(block_sizes(starts, end))
     return variances, True
+
+
+def _ringing_after_ramp(time: Floats, values: Floats, top: int, noise: float) -> Floats:
+    rising = values[: top + 2]
+    first = int(np.argmax(rising >= _RINGING_FROM * rising.max()))
+    envelope = np.zeros(len(values))
+    envelope[first:] = ringing(time[first:], values[first:], noise)
+    if envelope[first] > np.abs(values[first:]).mean():  # So violent that it swamps the way to its first crest.
+        envelope[:first] = envelope[first]
+    return envelope

@@ -1,5 +1,6 @@
 """A measurement as an instrument records it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -7,6 +8,7 @@ from fitgym.common.arrays import Floats
 from fitgym.kvfd.probes import Probe
 
 Measure = Literal["height", "tip", "depth", "strain"]
+ModulusKind = Literal["young", "shear", "unstated"]
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,9 @@ class Curve:
         segments: The kind ("extend", "pause", "retract", "modulation") and first sample of each segment, if known.
         probe: As the file names it.
         notes: What was left out in reading.
+        modulus_kind: For a strain: whether stress over strain is Young's modulus ("young") or the "shear" modulus.
+        is_ideal_step: Whether the load was applied at once at time zero, as for a bare modulus or compliance.
+        as_indentation: For a table that has depth and force beside its strain and stress, reads those instead.
     """
 
     time: Floats
@@ -33,3 +38,6 @@ class Curve:
     segments: tuple[tuple[str, int], ...] = ()
     probe: Probe | None = None
     notes: tuple[str, ...] = ()
+    modulus_kind: ModulusKind = "unstated"
+    is_ideal_step: bool = False
+    as_indentation: Callable[[], "Curve"] | None = None

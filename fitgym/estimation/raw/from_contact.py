@@ -8,7 +8,7 @@ from fitgym import kvfd
 from fitgym.common.arrays import Floats
 from fitgym.estimation.raw.blocks import Blocks, UnrecordedRamp, block_variances
 from fitgym.estimation.raw.curve import Curve
-from fitgym.estimation.raw.phases import find_phases
+from fitgym.estimation.raw.phases import Phases, find_phases
 from fitgym.estimation.raw.reduction import divide_test
 from fitgym.estimation.raw.signals import block_means, block_sizes, departures, even_starts, white_noise
 from fitgym.estimation.status import Finding
@@ -22,6 +22,8 @@ _EXACT = 2e-5  # Six printed digits of the time and the depth round to about thi
 _CLOCK_SLACK = 3.0  # A clock began at contact if it shows at most this many times what the ramp's speed would take.
 _NOISE_RANGE = 8.0  # Standard deviations.
 _REST_BLOCKS = 10
+_EARLY = 3.0  # Times the first time. Up to then, a compliance shows how it began.
+_FEWEST_EARLY = 4  # Samples.
 _FEWEST_AT_REST = 3  # Samples before contact that show an offset.
 _MOST_CORNERS = 12  # Samples at which an exact history may bend.
 
@@ -69,19 +71,33 @@ def blocks_from_contact(curve: Curve, probe: kvfd.Probe, corners: list[int], ram
     at_rest = depth[0] <= 0.2 * _NEARLY_ZERO * length
     if at_rest and abs(force[0]) > _NEARLY_ZERO * force.max() + 4 * force_noise:
         return None
-    phases = find_phases(time, depth, force, probe.exponent, max(force_noise / force.max(), depth_noise / length))
-    if probe.bonded and phases.kind == "load-unload":
-        phases = replace(phases, end=len(time))  # It pulls as the model says.
-    unrecorded = None
-    if _begins_loaded(time, depth, force, force_noise, probe):
+    phases = find_phases(time, depth, force, probe, max(force_noise / force.max(), depth_noise / length))
+    first_step = slice(phases.steps[0].end if phases.steps else None)
+    if _begins_loaded(time[first_step], depth[first_step], force[first_step], force_noise, probe):
         unrecorded = UnrecordedRamp(float(time[1] - time[0]), ramp)
-        contact_time: float | None = time[0] - unrecorded.interval
-    elif ramp is not None:
+        blocks = _blocks(time, depth, force, phases, time[0] - unrecorded.interval, corners)
+        return replace(blocks, unrecorded_ramp=unrecorded, notes=blocks.notes | Finding.UNRECORDED_RAMP)
+    if ramp is not None:
         raise ValueError("the curve holds its own ramp, so it takes no time for one")
-    else:
-        contact_time = _contact_time(time, depth, phases.touch, probe)
-    if contact_time is None:
-        return None
+    contact_time = _contact_time(time[first_step], depth[first_step], phases.touch, probe)
+    return None if contact_time is None else _blocks(time, depth, force, phases, contact_time, corners)
+
+
+def blocks_of_an_ideal_step(curve: Curve) -> Blocks:
+    """For a bare modulus or compliance."""
+    time = curve.time
+    strain = curve.position
+    kind = "creep" if np.ptp(strain) > 0 else "relaxation"
+    blocks = _blocks(time, strain, curve.force, Phases(kind, 0, 0, len(time)), 0.0, [])
+    early = (strain > 0) & (time <= max(_EARLY * time[0], time[_FEWEST_EARLY - 1]))
+    power = np.polyfit(np.log(time[early]), np.log(strain[early]), 1)[0] if early.sum() > 1 else 0.0
+    return replace(blocks, step_power=float(np.clip(power, 0, 1)))
+
+
+def _blocks(
+    time: Floats, depth: Floats, force: Floats, phases: Phases, contact_time: float, corners: list[int]
+) -> Blocks:
+    length = depth.max()
     first = int(np.searchsorted(time, contact_time, side="right"))
     resting = even_starts(0, first, _REST_BLOCKS if first >= _FEWEST_AT_REST else 0)
     # The first samples stay as they are, because they show how the load began.
@@ -93,7 +109,6 @@ def blocks_from_contact(curve: Curve, probe: kvfd.Probe, corners: list[int], ram
     means = block_means(force, starts, phases.end)
     steady = force_variance < 0.01 * means**2
     peak = np.abs(means[steady] if force_rings and steady.any() else means).max()
-    notes = Finding.RINGING if force_rings or depth_rings else Finding(0)
     return Blocks(
         phases.kind,
         block_means(time, starts, phases.end),
@@ -112,8 +127,7 @@ def blocks_from_contact(curve: Curve, probe: kvfd.Probe, corners: list[int], ram
         peak=float(peak),
         background=np.full((min(len(resting), 1), len(starts)), peak),
         contact_time=contact_time,
-        unrecorded_ramp=unrecorded,
-        notes=notes if unrecorded is None else notes | Finding.UNRECORDED_RAMP,
+        notes=Finding.RINGING if force_rings or depth_rings else Finding(0),
     )
 
 
@@ -129,7 +143,7 @@ def is_exact(test: kvfd.Measured) -> bool:
 def exact_test(curve: Curve, probe: kvfd.Probe, blocks: Blocks) -> tuple[kvfd.Test, Floats] | None:
     """The test and its response, if the curve is a prepared one: all of it from contact, under an exact history."""
     whole = np.isfinite(curve.time + curve.position + curve.force).all() and blocks.fitted.all()
-    if blocks.contact_time is None or blocks.off_contact.any() or blocks.notes or not whole:
+    if blocks.contact_time is None or blocks.off_contact.any() or blocks.notes or curve.is_ideal_step or not whole:
         return None
     times = curve.time - blocks.contact_time
     depth, force = _inward(curve)

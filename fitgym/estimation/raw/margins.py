@@ -12,6 +12,7 @@ from fitgym.estimation.status import is_hertzian
 _LEAST_DOUBTS = {"alpha": 0.002, "alpha_ref": 0.0006}
 _LEAST_MODULUS_DOUBT = 0.002  # In its log.
 _LEAST_MODULUS_DOUBT_WITH_BASELINE = 0.01
+_LEAST_DOUBT_AT_JUMPS = 0.003  # Of both alphas, where the load changes at once between two samples.
 _NORMAL_95 = 1.96
 _HERTZ_EXCESS = 0.1  # Hertz's force on a bead is too high by this share of the depth in radii.
 
@@ -29,14 +30,16 @@ def add_modulus_error(summary: Summary, fit: Fit) -> None:
 def add_least_doubts(summary: Summary, fit: Fit) -> None:
     """Widen the intervals in place."""
     signs = np.array([-1, 1])
+    jumps = fit.blocks.kind == "steps" or bool(fit.blocks.step_power)
     for name, doubt in _LEAST_DOUBTS.items():
         if name in quantity_names(summary.material):
+            doubt = _LEAST_DOUBT_AT_JUMPS if jumps else doubt
             estimate, *ends = summary[name][:, 0]
             widened = estimate + signs * np.hypot(np.subtract(ends, estimate), doubt)
             bound = summary.material.prior.bounds.get(name)
             summary[name][1:, 0] = widened.clip(0, None) if bound is None else widened.clip(bound.low, bound.high)
     estimate, *ends = np.log(summary["E_ref"][:, 0])
-    doubt = _LEAST_MODULUS_DOUBT_WITH_BASELINE if fit.blocks.contact_time is None else _LEAST_MODULUS_DOUBT
+    doubt = _LEAST_MODULUS_DOUBT_WITH_BASELINE if fit.blocks.contact_time is None or jumps else _LEAST_MODULUS_DOUBT
     summary["E_ref"][1:, 0] = np.exp(estimate + signs * np.hypot(np.subtract(ends, estimate), doubt))
     probe = fit.measurement.probe
     if isinstance(probe, kvfd.Sphere) and is_hertzian(probe) and fit.blocks.contact_time is None:

@@ -34,6 +34,7 @@ _TO_QUARTIC = np.linalg.inv(np.vander(_LAYERS, increasing=True))
 _LATEST_CONTACT = 0.9  # Travels after its first estimate.
 _SHORTEST_SNAP = 0.002  # Travels.
 _LEAD_IN = np.arange(8) / 8  # Knots on the way from contact to a table's first sample.
+_AFTER_A_STEP = np.append(0, np.geomspace(1e-4, 0.8, 20))  # The same, where most of the way is made at once.
 _SLOWEST_RETREAT = 0.3  # A measured one is never even, and rings would cost ten times as much as Ting's solution.
 _YOUNGEST_RAMP = 0.01  # First intervals.
 _OLDEST_RAMP = 10.0  # Lengths of the record.
@@ -87,6 +88,8 @@ class Measurement:
         self._times = blocks.time[: blocks.knots]
         if blocks.contact_time is not None:
             self._lead = _LEAD_IN[:1] if blocks.off_contact[0] else _LEAD_IN
+            if blocks.step_power is not None:
+                self._lead = _AFTER_A_STEP
             began = min(blocks.contact_time, 2 * self._times[0] - self._times[1]) if len(self._lead) == 1 else None
             began = blocks.contact_time if began is None else began
             self._times = np.append(began + self._lead * (self._times[0] - began), self._times)
@@ -204,6 +207,8 @@ class Measurement:
 
     def _lead_shares(self) -> Floats:
         """Of the first block's height, at the knots before it."""
+        if self.blocks.step_power is not None:
+            return np.append(0, self._lead[1:] ** self.blocks.step_power)
         return self._lead if self.blocks.unrecorded_ramp is None else self._lead / self._lead[-1]
 
     def _response_for(self, values: dict[str, Floats], row: int) -> DepthResponse:

@@ -10,7 +10,7 @@ from fitgym.estimation.raw.background import background_terms, baseline_slope, d
 from fitgym.estimation.raw.blocks import Blocks, Pull, block_variances
 from fitgym.estimation.raw.contact import FirstContact, Snap, find_contact, find_snap
 from fitgym.estimation.raw.curve import Curve
-from fitgym.estimation.raw.from_contact import blocks_from_contact
+from fitgym.estimation.raw.from_contact import blocks_from_contact, blocks_of_an_ideal_step
 from fitgym.estimation.raw.phases import Phases, find_phases
 from fitgym.estimation.raw.reduction import divide_test
 from fitgym.estimation.raw.signals import (
@@ -21,6 +21,7 @@ from fitgym.estimation.raw.signals import (
     shared_compliance,
     white_noise,
 )
+from fitgym.estimation.raw.steps import step_onsets
 from fitgym.estimation.status import Finding
 from fitgym.solvers.fitting.basis import MIN_SAMPLES
 
@@ -79,6 +80,10 @@ def prepare(curve: Curve, probe: kvfd.Probe, window: Window) -> Blocks:
 
 
 def _blocks(curve: Curve, probe: kvfd.Probe, window: Window) -> Blocks:
+    if curve.is_ideal_step:
+        if window.ramp is not None:
+            raise ValueError("a bare modulus or compliance counts from its step, so it takes no time for a ramp")
+        return blocks_of_an_ideal_step(curve)
     curve = _oriented(curve)
     # An oscillation is another test, and block means could not follow it.
     stop = next((first for kind, first in curve.segments if kind == "modulation" and first), len(curve.time))
@@ -90,7 +95,10 @@ def _blocks(curve: Curve, probe: kvfd.Probe, window: Window) -> Blocks:
         height, compliance = _height_and_compliance(curve)
         time = curve.time[:stop]
         noise = white_noise(time, curve.force[:stop]), height_noise(time, height[:stop])
-        contact = find_contact(height[:stop], curve.force[:stop], probe.exponent, compliance, *noise)
+        # Between steps the force relaxes, and the first of them would pass for a baseline.
+        onsets = [] if curve.segments else step_onsets(time, height[:stop] - height[0], may_fall=False)
+        for end in (*onsets, stop):
+            contact = contact or find_contact(height[:end], curve.force[:end], probe.exponent, compliance, *noise)
     from_zero = abs(curve.position[0]) < _ZERO_DEPTH * np.abs(curve.position).max()
     shortest = _SHORTEST_BASELINE_FROM_ZERO if from_zero else _SHORTEST_BASELINE
     if curve.measure in ("depth", "strain") and (contact is None or contact.baseline_share < shortest):
@@ -174,7 +182,7 @@ def _with_baseline(
     force = curve.force - curve.force[touch // 2 : touch].mean()
     force_noise, position_noise = noise
     relative_noise = max(force_noise / force[:stop].max(), position_noise / height[:stop].max())
-    phases = find_phases(time[:stop], height[:stop], force[:stop], probe.exponent, relative_noise)
+    phases = find_phases(time[:stop], height[:stop], force[:stop], probe, relative_noise)
     length = height[: phases.end].max()
     peak = force[phases.touch : phases.end].max()
     if phases.end - phases.touch < MIN_SAMPLES // 2 or peak <= 0:

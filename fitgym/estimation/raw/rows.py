@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fitgym import kvfd
-from fitgym.common.arrays import Floats, check_between
+from fitgym.common.arrays import Floats, check_between, check_choice
 from fitgym.common.threads import one_blas_thread
 from fitgym.estimation.dataset import ENDS, TEXTS, number_names, unpacked
 from fitgym.estimation.estimate import summarise
@@ -21,9 +21,11 @@ from fitgym.estimation.raw.preparation import Window, prepare
 from fitgym.estimation.status import MEASURED_MODEL_ERROR, NOMINAL_MODEL_ERROR
 from fitgym.kvfd.materials import FractionalZener, PowerLaw, material_named
 
-TEXT_NAMES = (*TEXTS, "test", "better_model")
+TEXT_NAMES = (*TEXTS, "test", "modulus_kind", "better_model")
 _CURVE_NAMES = (
     "test",
+    "modulus_kind",
+    "thickness",
     *(f"contact_time{end}" for end in ENDS),
     "contact_position",
     "max_depth",
@@ -41,6 +43,7 @@ _ZENER_NAMES = (
 # One more parameter gains far less from noise, even correlated noise. The other limit is for curves with none.
 _CLEAR_RATIO = 1.5
 _LEAST_GAIN = 1.0
+_FURTHEST_REFERENCE = 30.0  # Time scales, of which a test lasts ten.
 Row = dict[str, Any]
 
 
@@ -54,9 +57,13 @@ class CurveOptions:
     window: Window = field(default_factory=Window)
     zener: bool = False
     """Whether to fit the fractional Zener model too."""
+    modulus_kind: str | None = None
+    """What a stress over a strain is, where a file does not say."""
 
     def __post_init__(self) -> None:
         check_method(self.method, material_named(self.model))
+        if self.modulus_kind is not None:
+            check_choice("kind of modulus", self.modulus_kind, ("young", "shear"))
         if self.reference_time is not None:
             check_between("the reference time (s)", self.reference_time, 0)
         if self.zener and material_named(self.model) is FractionalZener:
@@ -83,6 +90,7 @@ def fit_curve(curve: Curve, probe: kvfd.Probe, options: CurveOptions) -> CurveRe
 
 
 def _fit_curve(curve: Curve, probe: kvfd.Probe, options: CurveOptions) -> CurveResult:
+    modulus_kind = _modulus_kind(curve, probe, options.modulus_kind)
     blocks = prepare(curve, probe, options.window)
     exact = exact_test(curve, probe, blocks) if options.window == Window() else None
     material = material_named(options.model)(time_scale_of(blocks) if exact is None else exact[0].time_scale)
@@ -94,15 +102,20 @@ def _fit_curve(curve: Curve, probe: kvfd.Probe, options: CurveOptions) -> CurveR
         test, response = exact
         values = Estimator(test, material, options.method, t_ref, lends_networks=True)(response[None])[0]
     row = {name: value.item() for name, value in unpacked(values[None], material).items()}
-    row["message"] = "; ".join(filter(None, [row["message"], *curve.notes]))
+    notes = [row["message"], *curve.notes]
+    if t_ref > _FURTHEST_REFERENCE * material.time_scale:
+        notes.append("t_ref is long after this test's end, so E_ref rests on the model")
+    row["message"] = "; ".join(filter(None, notes))
     fit = analysis.fit
     power_law = refit(fit, fit.measurement.changed(material=PowerLaw(material.time_scale)), tolerance=0.1)
     modulus, alpha = power_law.measurement.material.reference_values(power_law.params[None], t_ref)
     row |= dict(zip((f"contact_time{end}" for end in ENDS), _contact_times(analysis).tolist(), strict=True))
     row |= {
         "test": blocks.kind,
+        "modulus_kind": modulus_kind,
+        "thickness": getattr(probe, "thickness", None) or np.nan,
         "contact_position": blocks.origin + (analysis.placed[0] * blocks.length if "contact" in fit.values else 0.0),
-        "max_depth": float(fit.depth.max()),
+        "max_depth": np.nan if curve.is_ideal_step else float(fit.depth.max()),
         "E_elastic": float(analysis.elastic.params[0]),
         "r2_elastic": analysis.elastic.r2,
         "E_ref_power_law": modulus.item(),
@@ -116,6 +129,15 @@ def _fit_curve(curve: Curve, probe: kvfd.Probe, options: CurveOptions) -> CurveR
         fits[FractionalZener.label], columns = _zener_comparison(analysis, options.model)
         row |= columns
     return CurveResult(row, fits)
+
+
+def _modulus_kind(curve: Curve, probe: kvfd.Probe, given: str | None) -> str:
+    if isinstance(probe, kvfd.Platen):
+        return given or "young"
+    stated = curve.modulus_kind if probe.bonded else "young"
+    if given is not None and stated not in ("unstated", given):
+        raise ValueError(f"the curve gives the kind of modulus {stated!r}, and not {given!r}")
+    return given or stated
 
 
 def _contact_times(analysis: Analysis) -> Floats:

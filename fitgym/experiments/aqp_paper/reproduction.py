@@ -9,8 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fitgym.common.arrays import check_count
+from fitgym.common.output import output_folder
 from fitgym.common.progress import progress_bar
-from fitgym.common.storage import PathLike, prepare_folder, replacing
+from fitgym.common.storage import PathLike
 from fitgym.experiments.aqp_paper import measurements
 from fitgym.networks.threads import one_thread
 
@@ -42,24 +43,29 @@ def reproduce(
     """Write each figure and the table to `out`, yielding its name and its medians over the seeds."""
     check_count("seeds", seeds)
     check_count("first_seed", first_seed, 0)
-    prepare_folder(out, [f"{name}.{kind}" for name in _PARTS for kind in ("csv", "png")], overwrite)
-    for name, (keys, panels) in _PARTS.items():
-        rows = []
-        with one_thread(), progress_bar(name.replace("_", " ").capitalize(), seeds, delay=0) as advance:
-            for seed in range(first_seed, first_seed + seeds):
-                rows += [{"seed": seed} | row for row in getattr(measurements, name)(seed)]
-                advance(1)
-        table = pd.DataFrame(rows)
-        with replacing(Path(out) / f"{name}.csv") as scratch:
-            table.to_csv(scratch, index=False)
-        medians = table.drop(columns="seed").groupby(keys, sort=False).median().reset_index()
-        if panels:
-            figure = Figure(figsize=(4.6 * len(panels) + 1, 4.8), layout="constrained")
-            for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
-                _draw(axes, medians, *panel)
-            with replacing(Path(out) / f"{name}.png") as scratch:
-                figure.savefig(scratch, format="png")
-        yield name, medians
+    with output_folder(out, "reproduce") as folder:
+        folder.begin([f"{name}.{kind}" for name in _PARTS for kind in ("csv", "png")], overwrite)
+        for name in _PARTS:
+            yield name, _part(folder.staging, name, range(first_seed, first_seed + seeds))
+        folder.publish()
+
+
+def _part(folder: Path, name: str, seeds: range) -> pd.DataFrame:
+    keys, panels = _PARTS[name]
+    rows = []
+    with one_thread(), progress_bar(name.replace("_", " ").capitalize(), len(seeds)) as advance:
+        for seed in seeds:
+            rows += [{"seed": seed} | row for row in getattr(measurements, name)(seed)]
+            advance(1)
+    table = pd.DataFrame(rows)
+    table.to_csv(folder / f"{name}.csv", index=False)
+    medians = table.drop(columns="seed").groupby(keys, sort=False).median().reset_index()
+    if panels:
+        figure = Figure(figsize=(4.6 * len(panels) + 1, 4.8), layout="constrained")
+        for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
+            _draw(axes, medians, *panel)
+        figure.savefig(folder / f"{name}.png")
+    return medians
 
 
 def _draw(axes: Axes, table: pd.DataFrame, scenario: str | None, x: str, y: str, line: str | None) -> None:

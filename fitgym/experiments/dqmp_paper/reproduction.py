@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 
 from fitgym import kvfd
 from fitgym.common.arrays import Floats, check_count
-from fitgym.common.storage import PathLike, prepare_folder, replacing
+from fitgym.common.output import output_folder
+from fitgym.common.storage import PathLike
 from fitgym.experiments.dqmp_paper import measurements
 from fitgym.experiments.dqmp_paper.measurements import EXAMPLE, METHODS, NOISES, TESTS
 
@@ -21,17 +22,22 @@ _LABELS = ("E0 (Pa)", "alpha", "tau (s)")
 def reproduce(out: PathLike, seed: int = 0, overwrite: bool = False) -> Iterator[tuple[str, pd.DataFrame]]:
     """Write `FILES` to `out`, yielding each table's name and rows."""
     check_count("seed", seed, 0)
-    paths, rng = prepare_folder(out, FILES, overwrite), np.random.default_rng(seed)
-    images = measurements.phantom_images(rng)
-    for path, figure in zip(paths, (_figure_5(rng), _figure_6(images)), strict=False):
-        with replacing(path) as scratch:
-            figure.savefig(scratch, format="png")
-    tables = measurements.table_3(images), measurements.table_2(rng), measurements.statistics(rng)
-    for path, rows in zip(paths[2:], tables, strict=True):
-        table = pd.DataFrame(rows)
-        with replacing(path) as scratch:
-            table.to_csv(scratch, index=False)
-        yield path.stem, table
+    rng = np.random.default_rng(seed)
+    with output_folder(out, "reproduce") as folder:
+        folder.begin(FILES, overwrite)
+        images = measurements.phantom_images(rng)
+        _figure_5(rng).savefig(folder.staging / "figure_5.png")
+        _figure_6(images).savefig(folder.staging / "figure_6.png")
+        tables = {
+            "table_3": measurements.table_3(images),
+            "table_2": measurements.table_2(rng),
+            "statistics": measurements.statistics(rng),
+        }
+        for name, rows in tables.items():
+            table = pd.DataFrame(rows)
+            table.to_csv(folder.staging / f"{name}.csv", index=False)
+            yield name, table
+        folder.publish()
 
 
 def _figure_5(rng: np.random.Generator) -> Figure:

@@ -1,128 +1,204 @@
-"""What `fitgym fit` leaves in its output folder for raw curves."""
+"""`fitgym fit` on raw curves: from the paths to the tables, the pictures and the report."""
 
 import csv
 import re
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
+from fitgym.common.executors import Workers
+from fitgym.common.output import OutputFolder, output_folder
 from fitgym.common.progress import progress_bar
-from fitgym.common.storage import prepare_folder, replacing
-from fitgym.estimation.raw.rows import Row, fit_curve
-from fitgym.lab.raw.files import FileSettings, Outcome, find_files, open_recording
-from fitgym.lab.raw.report import REPORT, write_report
-from fitgym.lab.raw.spreading import fit_curves
-from fitgym.lab.results import RESULTS, SETTINGS, UNFINISHED, as_text, holds_only_failures, table_columns
+from fitgym.lab.raw.files import MAP_COLUMNS, FileSettings, Part, Values, first_curves, fit_part, parts_of
+from fitgym.lab.raw.inputs import find_inputs
+from fitgym.lab.raw.journal import Journal
+from fitgym.lab.raw.maps import maps_in
+from fitgym.lab.raw.pictures import choose_pictures, draw_fit
+from fitgym.lab.raw.report import REPORT, Contents, write_report
+from fitgym.lab.results import RESULTS, SETTINGS, UNFINISHED, Run, as_text, write_table
+from fitgym.lab.studies.design import Design
+from fitgym.lab.studies.groups import USABLE, Study, compare_groups
+from fitgym.lab.substrate import Floor, floors_under
 
-_PLOT, _MAP = ".fit.png", ".map"
+_STUDY_TABLES = ("groups", "contrasts", "replicates")
+_GROUPS_PICTURE = "groups.png"
+_LONGEST_STEM = 50
 
 
-def fit_files(
-    paths: Sequence[Path],
-    out: Path,
-    settings: FileSettings,
-    options: dict[str, Any],
-    overwrite: bool = False,
-    plots: int = 16,
-    report_row: Callable[[Row], None] = lambda _: None,
-    workers: int | None = None,
-    scheduler: str | None = None,
-) -> list[Row]:
-    """Fit every curve, and write the table, up to `plots` pictures of fits, the maps and the report.
+@dataclass(frozen=True)
+class Reporting:
+    plots: int = 16
+    use_poor_fits: bool = False
 
-    `options` are shown in the report. Rows go to `UNFINISHED` as they come, which becomes `RESULTS` once it is whole.
-    """
-    files = find_files(paths)
-    owned = [RESULTS, UNFINISHED, REPORT, SETTINGS]
-    for file in (file for file in files if file.name in owned and file.parent.resolve() == out.resolve()):
-        raise ValueError(f"the results would replace the input {file}; choose another --out")
-    pictures = [path.name for pattern in (f"*{_PLOT}", f"*{_MAP}/") for path in out.glob(pattern)]
-    prepare_folder(out, owned + pictures, overwrite or holds_only_failures(out / RESULTS))
-    outcomes: list[Outcome] = []
-    with (
-        (out / UNFINISHED).open("w", encoding="utf-8", errors="replace", newline="", buffering=1) as table,
-        progress_bar("Fitting curves", len(files), delay=1.0) as advance,
-    ):
-        writer = csv.DictWriter(table, table_columns(settings.options.names))
-        writer.writeheader()
-        for outcome in fit_curves(files, settings, workers, scheduler):
-            writer.writerow({name: as_text(value) for name, value in outcome.row.items()})
-            outcomes.append(outcome)
-            report_row(outcome.row)
-            advance(outcome.share)
-    _clear(out)
-    (out / UNFINISHED).replace(out / RESULTS)
-    rows = [outcome.row for outcome in outcomes]
-    model = settings.options.model
-    write_report(
-        out / REPORT, rows, options, model, _draw_maps(out, outcomes, model), _draw_fits(out, outcomes, settings, plots)
+
+@dataclass(frozen=True)
+class Batch:
+    fits: pd.DataFrame
+    study: Study | None
+    passed_over: list[Path]
+
+
+def fit_files(paths: Sequence[Path], settings: FileSettings, reporting: Reporting, run: Run) -> Batch:
+    """Fit every curve that the folder does not hold already, and replace its results."""
+    inputs = find_inputs(paths)
+    files = {str(file.absolute()) for file in inputs.files}
+    job = repr(settings)
+
+    def continues(earlier: Any) -> bool:
+        """Whether every row that was fitted will be there again."""
+        return bool(earlier) and (not earlier["files"] or (earlier["job"] == job and files >= set(earlier["files"])))
+
+    with output_folder(run.out, "fit") as folder, Workers(run.workers, run.scheduler) as workers:
+        folder.begin([RESULTS, UNFINISHED, REPORT, SETTINGS], run.overwrite, [job, run.version], continues)
+        parts = [part for file in inputs.files for part in parts_of(file, settings.hints)]
+        settings = replace(settings, fitting=settings.fitting.at_one_time(first_curves(parts, settings.hints)))
+        fits = _all_fits(parts, settings, folder, workers)
+        assert inputs.design is not None
+        fits, study = _with_study(fits, inputs.design, reporting.use_poor_fits)
+        write_table(folder.staging / RESULTS, fits.drop(columns=list(MAP_COLUMNS)))
+        contents = Contents(fits, settings.fitting.options, run.options, inputs.passed_over, reporting.use_poor_fits)
+        if study is not None:
+            contents.study = study
+            contents.groups_picture = _write_study(folder, study, fits, reporting.use_poor_fits)
+        contents.maps = _draw_maps(folder, fits, settings.fitting.options.model)
+        contents.pictures = _draw_fits(folder, fits, settings, reporting.plots, workers)
+        write_report(folder.staging / REPORT, contents)
+        run.write_settings(folder.staging)
+        fitted = fits["file"][fits["status"] != "failed"].unique()
+        folder.publish({"job": job, "files": [str(Path(file).absolute()) for file in fitted]})
+    return Batch(fits, study, inputs.passed_over)
+
+
+def _all_fits(parts: list[Part], settings: FileSettings, folder: OutputFolder, workers: Workers) -> pd.DataFrame:
+    """The maps that prove to be of a thin sample are fitted a second time."""
+    t_ref = settings.fitting.options.reference_time
+    assert t_ref is not None
+    fitted = partial(_fitted, settings, Journal(folder.work / "rows.jsonl", t_ref), workers)
+    shown = len(settings.columns) - len(MAP_COLUMNS)
+    rows_of_parts = []
+    with folder.growing_file(UNFINISHED).open("w", encoding="utf-8", errors="replace", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(settings.columns[:shown])
+        for rows in fitted(parts, "Fitting curves"):
+            writer.writerows(map(as_text, row[:shown]) for row in rows)
+            file.flush()
+            rows_of_parts.append(rows)
+    fits = _table(rows_of_parts, settings)
+    floors: dict[tuple[str, int], Floor] = {}
+    for pixels in maps_in(fits, at_least=1).values():
+        found = floors_under(pixels.to_dict("records"), settings.fitting.thickness_from_map)  # type: ignore[arg-type]
+        if found is not None and pixels["thickness"].isna().all():
+            floors |= dict(zip(zip(pixels["file"], pixels["curve"], strict=True), found, strict=True))
+    again = {
+        number: part._replace(floors=tuple(floors.get((row[0], row[1])) for row in rows))
+        for number, (part, rows) in enumerate(zip(parts, rows_of_parts, strict=True))
+        if any((row[0], row[1]) in floors for row in rows)
+    }
+    for number, rows in zip(again, fitted(list(again.values()), "Fitting on the substrate"), strict=True):
+        rows_of_parts[number] = rows
+    return _table(rows_of_parts, settings) if again else fits
+
+
+def _fitted(
+    settings: FileSettings, journal: Journal, workers: Workers, parts: list[Part], title: str
+) -> Iterator[list[Values]]:
+    """Each part's rows, from the journal where it has them. A part that failed whole is tried again."""
+    keys = [journal.key(part) for part in parts]
+    new = workers.map(
+        partial(fit_part, settings), [part for part, key in zip(parts, keys, strict=True) if not journal.get(key)]
     )
-    return rows
+    status = settings.columns.index("status")
+    with progress_bar(title, len(parts), delay=1.0) as advance:
+        for key in keys:
+            rows = journal.get(key)
+            if not rows:
+                rows = next(new)
+                if any(row[status] != "failed" for row in rows):
+                    journal.add(key, rows)
+            yield rows
+            advance(1)
 
 
-def _clear(out: Path) -> None:
-    """Remove the pictures of an earlier run, which would pass for this one's."""
-    for stale in (out / REPORT, *out.glob(f"*{_PLOT}")):
-        stale.unlink(missing_ok=True)
-    for folder in out.glob(f"*{_MAP}/"):
-        from fitgym.lab.image_files import IMAGE_FILES
-
-        for name in IMAGE_FILES:
-            (folder / name).unlink(missing_ok=True)
-        if not any(folder.iterdir()):
-            folder.rmdir()
+def _table(rows_of_parts: list[list[Values]], settings: FileSettings) -> pd.DataFrame:
+    table = pd.DataFrame([row for rows in rows_of_parts for row in rows], columns=settings.columns, dtype=object)
+    kinds = dict.fromkeys(settings.number_columns, "float64") | {"curve": "int64", "row": "Int64", "column": "Int64"}
+    return table.astype(kinds)
 
 
-def _distinct(stems: list[str]) -> list[str]:
+def _with_study(fits: pd.DataFrame, design: Design, use_poor_fits: bool) -> tuple[pd.DataFrame, Study | None]:
+    curves = zip(fits["file"], fits["curve"], fits["name"], fits["scan"], strict=True)
+    members = pd.DataFrame([design.membership(*curve) for curve in curves], dtype=object)
+    if not members["group"].any():
+        return fits, None
+    fits = pd.concat([fits, members], axis=1)
+    return fits, compare_groups(fits, order=design.order, use_poor_fits=use_poor_fits)
+
+
+def _write_study(folder: OutputFolder, study: Study, fits: pd.DataFrame, use_poor_fits: bool) -> Path | None:
+    for name in _STUDY_TABLES:
+        write_table(folder.staging / f"{name}.csv", getattr(study, name))
+    if not study.groups["curves"].any():
+        return None
+    from fitgym.lab.studies.plots import plot_groups
+
+    used = fits["status"] != "failed" if use_poor_fits else fits["status"].isin(USABLE)
+    plot_groups(folder.staging / _GROUPS_PICTURE, study, fits[used])
+    return folder.staging / _GROUPS_PICTURE
+
+
+def _free_names(stems: list[str], suffix: str, is_taken: Callable[[str], bool]) -> list[str]:
+    """Names that any file system takes, which differ from each other and from the user's own files."""
     stems = [re.sub(r'[<>:"/\\|?*\x00-\x1f\ud800-\udfff]', "_", stem) for stem in stems]
     if len({stem.casefold() for stem in stems}) < len(stems):
-        return [f"{number}-{stem}" for number, stem in enumerate(stems, 1)]
-    return stems
+        stems = [f"{number}-{stem}" for number, stem in enumerate(stems, 1)]
+    names: list[str] = []
+    for stem in stems:
+        while is_taken(stem + suffix) or stem + suffix in names:
+            stem += "_"
+        names.append(stem + suffix)
+    return names
 
 
-def _draw_fits(out: Path, outcomes: list[Outcome], settings: FileSettings, plots: int) -> list[tuple[Row, Path]]:
-    """An even choice of the fitted curves. They are fitted again, which is quicker than keeping every fit."""
-    fitted = [outcome for outcome in outcomes if outcome.row["status"] != "failed"]
-    count = min(plots, len(fitted))
-    if count <= 0:
-        return []
-    from fitgym.lab.raw.plots import plot_fit
-
-    outcomes = [fitted[number * len(fitted) // count] for number in range(count)]
-    rows = [outcome.row for outcome in outcomes]
+def _draw_fits(
+    folder: OutputFolder, fits: pd.DataFrame, settings: FileSettings, plots: int, workers: Workers
+) -> dict[str, list[tuple[dict[str, Any], Path]]]:
+    """By the heading of their part of the report."""
+    chosen = [(title, row) for title, rows in choose_pictures(fits, plots).items() for row in rows]
+    several = set(fits["file"][fits["curve"] > 0])
     stems = [
-        Path(row["file"]).stem[:50] + f"-{row['curve']}" * (each.share < 1)
-        for row, each in zip(rows, outcomes, strict=True)
+        Path(row["file"]).stem[:_LONGEST_STEM] + (f"-{row['curve']}" if row["file"] in several else "")
+        for _, row in chosen
     ]
-    paths = [out / f"{stem}{_PLOT}" for stem in _distinct(stems)]
+    paths = [folder.staging / name for name in _free_names(stems, ".fit.png", folder.is_foreign)]
+    drawings = workers.map(partial(draw_fit, settings), [(Path(row["file"]).absolute(), row) for _, row in chosen])
+    pictures: dict[str, list[tuple[dict[str, Any], Path]]] = {}
     with progress_bar("Drawing fits", len(paths), delay=1.0) as advance:
-        for row, path in zip(rows, paths, strict=True):
-            curve = open_recording(Path(row["file"]), settings)[row["curve"]]
-            with replacing(path) as scratch:
-                plot_fit(scratch, row, fit_curve(curve, settings.probe_of(curve), settings.options_at(row["t_ref"])))
+        for (title, row), path, drawing in zip(chosen, paths, drawings, strict=True):
+            path.write_bytes(drawing)
+            pictures.setdefault(title, []).append((row, path))
             advance(1)
-    return list(zip(rows, paths, strict=True))
+    return pictures
 
 
-def _draw_maps(out: Path, outcomes: list[Outcome], model: str) -> list[tuple[str, Path]]:
-    groups: dict[Path, list[Outcome]] = defaultdict(list)
-    for outcome in outcomes:
-        if outcome.map is not None:
-            groups[outcome.map].append(outcome)
-    maps = {source: pixels for source, pixels in groups.items() if _is_image(pixels)}
+def _draw_maps(folder: OutputFolder, fits: pd.DataFrame, model: str) -> list[tuple[str, Path]]:
+    maps = {source: pixels for source, pixels in maps_in(fits, at_least=2).items() if pixels["E_ref"].notna().any()}
     if not maps:
         return []
-    from fitgym.lab.raw.maps import write_map
+    from fitgym.lab.raw.map_images import write_map
 
-    folders = [out / f"{stem}{_MAP}" for stem in _distinct([source.resolve().stem[:50] for source in maps])]
+    def is_taken(name: str) -> bool:
+        there = folder.path / name
+        written = (
+            f"{name}/{each.name}" for each in there.glob("*") if each.suffix in (".tif", ".nc") or each.stem == "images"
+        )
+        return (there.exists() and not there.is_dir()) or any(map(folder.is_foreign, written))
+
+    names = _free_names([Path(source).resolve().stem[:_LONGEST_STEM] for source, _ in maps], ".map", is_taken)
     return [
-        (str(source), write_map(folder, str(source), [pixel.row for pixel in pixels], pixels[0].grid, model))
-        for (source, pixels), folder in zip(maps.items(), folders, strict=True)
+        (source, write_map(folder.staging / name, source, pixels, model))
+        for ((source, _), pixels), name in zip(maps.items(), names, strict=True)
     ]
-
-
-def _is_image(pixels: list[Outcome]) -> bool:
-    """Repeats at one place, as in a folder of single indentations, are no map."""
-    places = {(pixel.row["row"], pixel.row["column"]) for pixel in pixels}
-    return 1 < len(places) == len(pixels) and any(pixel.row["status"] != "failed" for pixel in pixels)

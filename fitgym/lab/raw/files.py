@@ -1,109 +1,114 @@
 """The curves of a file, fitted. A curve or a file that cannot be gets a `failed` row, and the rest go on."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from fitgym import kvfd
-from fitgym.estimation.dataset import FORMAT_VERSION
 from fitgym.estimation.raw.curve import Curve
-from fitgym.estimation.raw.rows import CurveOptions, Row
-from fitgym.lab.probe_choice import ProbeChoice
-from fitgym.lab.readers import MAP_SUFFIXES, SUFFIXES, read
-from fitgym.lab.readers.curves import Calibration, Grid, Recording
-from fitgym.lab.readers.tables import check_columns
-from fitgym.lab.recordings import failure, fitted_rows
-from fitgym.lab.results import RESULTS, UNFINISHED
+from fitgym.estimation.raw.rows import TEXT_NAMES, Row
+from fitgym.lab.curve_fits import Fitting, failure, spread_over
+from fitgym.lab.readers import may_be_a_map, read_with
+from fitgym.lab.readers.curves import Hints, Recording
+from fitgym.lab.readers.tables.layout import given_columns
+from fitgym.lab.results import table_columns
+from fitgym.lab.substrate import RIGID_AT, Floor
+
+MAP_COLUMNS = ("map", "scan", "grid", RIGID_AT)
+"""What a row holds for the sake of its map, and does not show."""
+_PART = 25  # Curves.
+_SMALL_MAP = 500_000  # Bytes. A smaller one is not worth opening twice to split it.
+Values = list[Any]
+"""A row, in the order of `FileSettings.columns`."""
 
 
 @dataclass(frozen=True)
 class FileSettings:
-    """How to read files, and how to fit their curves. In SI units."""
+    """How to read files, and how to fit their curves."""
 
-    probe: ProbeChoice = field(default_factory=ProbeChoice)
-    options: CurveOptions = field(default_factory=CurveOptions)
-    columns: str | None = None
-    calibration: Calibration = field(default_factory=Calibration)
+    fitting: Fitting = field(default_factory=Fitting)
+    hints: Hints = field(default_factory=Hints)
 
     def __post_init__(self) -> None:
-        if self.columns is not None:
-            check_columns(self.columns)
+        if self.hints.columns is not None:
+            given_columns(self.hints.columns, self.hints.units)
 
-    def probe_of(self, curve: Curve) -> kvfd.Probe:
-        """Raises ValueError, with the option to give, if the curve lacks something."""
-        if curve.measure == "height" and curve.spring_constant is None:
-            raise ValueError("depth is height less the cantilever's deflection, so give --spring-constant")
-        return self.probe.resolve(curve.probe)
+    @cached_property
+    def columns(self) -> list[str]:
+        return [*table_columns(self.fitting.options.names), "name", *MAP_COLUMNS]
 
-    def options_at(self, t_ref: float | None) -> CurveOptions:
-        """With that reference time, unless the user gave one."""
-        return replace(self.options, reference_time=self.options.reference_time or t_ref)
+    @property
+    def number_columns(self) -> list[str]:
+        return [*(name for name in self.fitting.options.names if name not in TEXT_NAMES), RIGID_AT]
 
 
-@dataclass(frozen=True)
-class Outcome:
-    row: Row
-    share: float = 1.0
-    """Of its file's curves."""
-    map: Path | None = None
-    """The file or folder whose image the curve belongs to."""
-    grid: Grid | None = None
+class Part(NamedTuple):
+    """Some of a file's curves."""
+
+    file: str
+    """As the user gave it."""
+    path: Path
+    """Absolute, for a worker in another folder."""
+    first: int = 0
+    stop: int | None = None
+    floors: tuple[Floor | None, ...] = ()
+    """For each curve, once the substrate under its map is known."""
 
 
-def find_files(paths: Sequence[Path]) -> list[Path]:
-    """Files as they are given, and the measurements in folders and below them."""
-    files = []
-    for path in paths:
-        if path.is_dir():
-            found = sorted(
-                file for file in path.rglob("*") if _is_measurement(file.relative_to(path)) and file.is_file()
-            )
-            if not found:
-                raise ValueError(f"{path} holds no .csv file, nor any other that fitgym reads")
-            files += found
-        elif not path.exists():
-            raise ValueError(f"there is no file or folder {path}")
-        else:
-            files.append(path)
-    return files
+def parts_of(file: Path, hints: Hints) -> list[Part]:
+    whole = Part(str(file), file.absolute())
+    with suppress(ValueError, OSError):  # The part reports it.
+        if may_be_a_map(file) and file.stat().st_size > _SMALL_MAP:
+            firsts = range(0, len(open_recording(whole.path, hints)), _PART)
+            return [whole._replace(first=first, stop=first + _PART) for first in firsts]
+    return [whole]
 
 
-def _is_measurement(name: Path) -> bool:
-    hidden = any(part.startswith((".", "~$", "__MACOSX")) for part in name.parts)
-    numbered = bool(re.fullmatch(r"\.\d{3}", name.suffix))  # Bruker's older files.
-    return (name.suffix.lower() in SUFFIXES or numbered) and not hidden and name.name not in (RESULTS, UNFINISHED)
+def first_curves(parts: Sequence[Part], hints: Hints) -> Iterator[Curve]:
+    """Some from each part that can be read, in an order that soon covers them all evenly."""
+    for part in map(parts.__getitem__, spread_over(len(parts))):
+        with suppress(ValueError, OSError):
+            recording = open_recording(part.path, hints)
+            indices = range(len(recording))[part.first : part.stop]
+            for index in spread_over(len(indices)) if len(parts) == 1 else [0]:
+                with suppress(ValueError):
+                    yield recording[indices[index]]
 
 
-def fit_part(file: Path, first: int, stop: int | None, settings: FileSettings, t_ref: float | None) -> list[Outcome]:
-    """The curves `first` to `stop` of a file. They take `t_ref`, or else that of the first that is fitted."""
-    label: Row = {"file": str(file), "curve": first, "format_version": FORMAT_VERSION}
+def fit_part(settings: FileSettings, part: Part) -> list[Values]:
+    return [[row.get(name) for name in settings.columns] for row in _rows(settings, part)]
+
+
+def _rows(settings: FileSettings, part: Part) -> Iterator[Row]:
     try:
-        recording = open_recording(file, settings)
+        recording = open_recording(part.path, settings.hints)
     except (ValueError, OSError) as error:
-        return [Outcome(label | failure(error))]
-    indices = range(len(recording))[first:stop]
-    rows = fitted_rows(recording, indices, settings.probe_of, settings.options_at(t_ref))
-    return [
-        Outcome(
-            label | {"curve": index} | row, 1 / len(recording), map_of(file) if "row" in row else None, recording.grid
-        )
-        for index, row in zip(indices, rows, strict=True)
-    ]
+        yield {"file": part.file, "curve": part.first} | failure(error)
+        return
+    for number, index in enumerate(range(len(recording))[part.first : part.stop]):
+        row = settings.fitting.row(recording, index, part.floors[number] if part.floors else None)
+        row |= {"file": part.file, "curve": index, "name": recording.names[index] if recording.names else None}
+        if "row" in row and recording.grid is not None:
+            row |= {"map": part.file, "grid": [*recording.grid.shape, *recording.grid.pixel_size]}
+        elif "row" in row:  # Optics11 saves a map as a folder of files, and Asylum as a folder for each line.
+            folder = Path(part.file).parent
+            row |= {"map": str(folder.parent if re.fullmatch(r"Line\d+", folder.name) else folder)}
+            row |= {"scan": recording.scan}
+        yield row
 
 
-def map_of(file: Path) -> Path:
-    """JPK saves a map as one file, Asylum as a folder for each line, and Optics11 as a folder of files."""
-    if file.suffix.lower() in MAP_SUFFIXES:
-        return file
-    return file.parent.parent if re.fullmatch(r"Line\d+", file.parent.name) else file.parent
-
-
-def open_recording(file: Path, settings: FileSettings) -> Recording:
-    return _opened(file, file.stat().st_mtime_ns, file.stat().st_size, settings.columns, settings.calibration)
+def open_recording(path: Path, hints: Hints) -> Recording:
+    if path.is_dir():
+        raise ValueError("the folder cannot be opened; check its permissions")
+    if not path.exists():
+        raise FileNotFoundError(f"there is no file {path}")
+    stamp = path.stat()
+    return _opened(path, stamp.st_mtime_ns, stamp.st_size, hints)
 
 
 @lru_cache(maxsize=1)  # A large map takes longer to open than a part of it does to fit.
-def _opened(file: Path, changed: int, size: int, columns: str | None, calibration: Calibration) -> Recording:
-    return read(file, columns=columns, **vars(calibration))
+def _opened(path: Path, changed: int, size: int, hints: Hints) -> Recording:
+    return read_with(path, hints)

@@ -1,17 +1,22 @@
 """A picture of one fit."""
 
-import warnings
+import io
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator
 
+from fitgym.common.arrays import Bools, Floats
 from fitgym.estimation.raw.rows import CurveResult, Row
+from fitgym.lab.results import printable, saved
 
 _TIME = "time from contact (s)"
+_DEPTH = "depth (m)"
+_SHOWN_BASELINE = 1.5  # Depths.
+_IN_CONTACT = 0.02  # Of the depth.
 _CHOSEN_STYLE: dict[str, Any] = {"color": "C3", "linewidth": 1.4, "zorder": 4}
 _STYLES: dict[str, dict[str, Any]] = {
     "power law": {"color": "C0", "linewidth": 1.0, "linestyle": "--"},
@@ -20,20 +25,29 @@ _STYLES: dict[str, dict[str, Any]] = {
 }
 
 
-def plot_fit(path: Path, row: Row, result: CurveResult) -> None:
+class _View(NamedTuple):
+    x: Floats
+    shown: Bools
+    label: str
+    scale: str = "linear"
+
+
+def plot_fit(row: Row, result: CurveResult) -> bytes:
     """The force without its background, each model's fit and its residuals, against time and against depth."""
     chosen = next(iter(result.fits.values()))
     plate = chosen.measurement.probe.bonded
     depth = chosen.depth
     knots = slice(len(depth))
     time = chosen.blocks.time[knots] - row["contact_time"]
-    shown = (depth > -1.5 * row["max_depth"]) & (chosen.blocks.fitted & chosen.blocks.legible)[knots]
-    views = [(time, shown, _TIME, "linear")]
+    shown = (depth > -_SHOWN_BASELINE * depth.max()) & (chosen.blocks.fitted & chosen.blocks.legible)[knots]
+    views = [_View(time, shown, _TIME), _View(depth, shown, "strain" if plate else _DEPTH)]
     if chosen.blocks.kind == "relaxation":
-        views.append((time, shown & (depth > 0.02 * row["max_depth"]) & (time > 0), _TIME, "log"))
-    else:
-        views.append((depth, shown, "strain" if plate else "depth (m)", "linear"))
-    figure, panels = _blank(views[1][2:], "stress (Pa)" if plate else "force (N)")
+        views.insert(1, _View(time, shown & (depth > _IN_CONTACT * depth.max()) & (time > 0), _TIME, "log"))
+    quantity = "stress (Pa)" if plate else "force (N)"
+    if chosen.blocks.step_power is not None:
+        views = [views[0], _View(time, shown, _TIME, "log")]
+        quantity = "stress (Pa), for a strain of up to 1%"
+    figure, panels = _blank(tuple((view.label, view.scale) for view in views), quantity)
     for axes in panels.flat:
         for line in list(axes.lines):
             line.remove()
@@ -47,27 +61,29 @@ def plot_fit(path: Path, row: Row, result: CurveResult) -> None:
         bottom.axhline(0, color="0.7", linewidth=0.6)
     reach = 2 * np.abs(chosen.residuals[knots][shown]).max() + 1e-4 * np.abs(chosen.curve).max()
     panels[1, 0].set_ylim(-reach, reach)  # The elastic fit's residuals would hide the others.
-    panels[0, 1].legend(frameon=False, fontsize=9, loc="upper left")
-    pascals = EngFormatter("Pa", places=1)
-    modulus = f"E({row['t_ref']:.3g} s) = {pascals(row['E_ref'])}"
+    panels[0, -1].legend(frameon=False, fontsize=9, loc="upper left")
+    symbol = {"shear": "G", "young": "E"}.get(row["modulus_kind"], "stress over strain, E")
+    modulus = f"{symbol}({row['t_ref']:.3g} s) = {EngFormatter('Pa', places=1)(row['E_ref'])}"
     summary = f"{row['test']}: {modulus}, alpha_ref = {row['alpha_ref']:.3f}, {row['status']}"
-    name = Path(row["file"]).name[-90:].encode(errors="replace").decode()
-    figure.suptitle(f"{name}, curve {row['curve']}\n{summary}", parse_math=False, fontsize=11)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # A file's name may be in any script.
-        figure.savefig(path, format="png", dpi=100, pil_kwargs={"compress_level": 3})
+    name = printable(f"{Path(row['file']).name[-70:]}, {row['name'] or 'curve ' + str(row['curve'])}")
+    figure.suptitle(f"{name}\n{summary}", parse_math=False, fontsize=11)
+    picture = io.BytesIO()
+    saved(figure, picture)
+    return picture.getvalue()
 
 
 @cache  # Building axes takes longer than drawing them.
-def _blank(right: tuple[str, str], quantity: str) -> tuple[Figure, Any]:
-    """`right` is the label and the scale of the second column."""
-    figure = Figure(figsize=(10, 5.2))
-    margins = {"left": 0.085, "right": 0.985, "bottom": 0.1, "top": 0.88, "hspace": 0.08, "wspace": 0.04}
-    panels = figure.subplots(2, 2, sharex="col", sharey="row", height_ratios=(2.4, 1), gridspec_kw=margins)
-    for axes, (label, scale) in zip(panels[1], [(_TIME, "linear"), right], strict=True):
+def _blank(columns: tuple[tuple[str, str], ...], quantity: str) -> tuple[Figure, Any]:
+    """`columns` are the label and the scale of each."""
+    figure = Figure(figsize=(11, 5))
+    margins = {"left": 0.08, "right": 0.98, "bottom": 0.1, "top": 0.88, "hspace": 0.08, "wspace": 0.06}
+    panels = figure.subplots(2, len(columns), sharex="col", sharey="row", height_ratios=(2.4, 1), gridspec_kw=margins)
+    for axes, (label, scale) in zip(panels[1], columns, strict=True):
         axes.set(xlabel=label, xscale=scale)
+        if scale == "linear":
+            axes.xaxis.set_major_locator(MaxNLocator(5))
         axes.xaxis.set_minor_locator(NullLocator())
-        axes.xaxis.set_major_formatter(EngFormatter() if label == "depth (m)" else "{x:g}")
+        axes.xaxis.set_major_formatter(EngFormatter() if label == _DEPTH else "{x:g}")
     for axes, label in zip(panels[:, 0], (quantity, "residual"), strict=True):
         axes.set_ylabel(label)
         axes.yaxis.set(major_formatter=EngFormatter(), major_locator=MaxNLocator(4))

@@ -22,7 +22,8 @@ def read_asylum(path: Path, calibration: Calibration) -> Recording:
     check_size(path.stat().st_size)
     named = _MAP_NAME.search(path.stem)
     place = Place(int(named[1]), int(named[2])) if named else None
-    return Recording(1, lambda _: _curve(path, calibration), lambda _: place)
+    scan = path.stem[: named.start()] if named else ""
+    return Recording(1, lambda _: _curve(path, calibration), lambda _: place, scan=scan)
 
 
 def _check_header(header: bytes, file_size: int) -> None:

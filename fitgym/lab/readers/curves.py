@@ -1,9 +1,11 @@
 """What every reader gives: raw curves in SI units, and their places in a map."""
 
 import errno
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,6 +36,18 @@ class Grid:
     pixel_size: tuple[float, float]
     """In metres, from row to row and from column to column."""
 
+    def __post_init__(self) -> None:
+        rows, columns = self.shape
+        if not (1 <= rows <= MAX_GRID and 1 <= columns <= MAX_GRID):
+            raise ValueError(f"a map of {rows:,} by {columns:,} is outside the limit of {MAX_GRID:,} pixels a side")
+
+
+class Entry(NamedTuple):
+    """One of a file's curves, before it is read."""
+
+    name: str
+    load: Callable[[], Curve]
+
 
 @dataclass(frozen=True)
 class Recording:
@@ -43,6 +57,15 @@ class Recording:
     load: Callable[[int], Curve]
     place: Callable[[int], Place | None] = lambda _: None
     grid: Grid | None = None
+    names: Sequence[str] = ()
+    """Of the curves, where the file names them: their sheets or tests."""
+    scan: str = ""
+    """Tells apart the maps whose curves are files in one folder."""
+
+    @classmethod
+    def of(cls, entries: Sequence[Entry]) -> "Recording":
+        load = lru_cache(maxsize=1)(lambda index: entries[index].load())
+        return cls(len(entries), load, names=[entry.name for entry in entries])
 
     def __len__(self) -> int:
         return self.count
@@ -109,6 +132,24 @@ class Calibration:
         if spring is None:
             raise ValueError("the curve is not calibrated: it has no spring constant; give --spring-constant")
         return signal * spring, spring
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user says of files, in place of what they leave out or have wrong."""
+
+    columns: str | None = None
+    units: tuple[str, ...] = ()
+    calibration: Calibration = Calibration()
+
+    @classmethod
+    def of(cls, columns: str | None, units: str | Sequence[str], calibration: Calibration) -> "Hints":
+        return cls(columns, tuple(units.replace(",", " ").split() if isinstance(units, str) else units), calibration)
+
+    def for_an_instrument(self) -> "Hints":
+        if self.columns is not None or self.units:
+            raise ValueError("an instrument's file names its own columns and units, so it takes none")
+        return self
 
 
 def segment_starts(kinds: list[str], sizes: Ints | list[int]) -> tuple[tuple[str, int], ...]:

@@ -16,7 +16,7 @@ from afmformats.formats.fmt_jpk.jpk_data import load_dat_raw
 
 from fitgym.common.arrays import Floats
 from fitgym.estimation.raw.curve import Curve
-from fitgym.lab.readers.curves import MAX_GRID, Calibration, Grid, Place, Recording, check_size, reading, segment_starts
+from fitgym.lab.readers.curves import Calibration, Grid, Place, Recording, check_size, reading, segment_starts
 from fitgym.lab.readers.jpk_text import HEIGHTS
 
 Properties = dict[str, str]
@@ -50,8 +50,6 @@ class _Archive:
         self.grid = None
         if "grid.ilength" in self._pattern:
             rows, columns, height, width = (float(self._pattern[f"grid.{axis}length"]) for axis in "jivu")
-            if not (1 <= rows <= MAX_GRID and 1 <= columns <= MAX_GRID):
-                raise ValueError(f"a map of {rows:g} by {columns:g} is outside the limit of {MAX_GRID:,} pixels a side")
             self.grid = Grid((int(rows), int(columns)), (height / rows, width / columns))
 
     def _bytes(self, name: str) -> bytes:
@@ -84,7 +82,8 @@ class _Archive:
                 height = self._height(segment, header)
                 if len(height) != len(force):
                     raise ValueError(f"segment {number} has {len(height)} heights but {len(force)} forces")
-                parts.append([clock + duration / len(force) * np.arange(len(force)), -height, force])
+                # A sample is the mean over its interval, so its time is the middle of that.
+                parts.append([clock + duration / len(force) * (np.arange(len(force)) + 0.5), -height, force])
                 kinds.append(header.get(f"{_HEADER}settings.style", "unknown"))
                 check_size(4 * sum(len(part[0]) for part in parts))
             clock += duration

@@ -53,7 +53,7 @@ def _curve(segments: list[tuple[Header, str]], calibration: Calibration) -> Curv
         if not table.shape[1] == len(names) == len(units):
             raise ValueError(f"a segment has {table.shape[1]} columns, {len(names)} names and {len(units)} units")
         columns = dict(zip(names, zip(table.T, units, strict=True), strict=True))
-        quantity = quantity_of(columns["vDeflection"][1], ("force", "length", "voltage"))
+        quantity = quantity_of(columns["vDeflection"][1], ("force", "length", "voltage")) or "force"
         signal = _in_si(columns["vDeflection"], quantity)
         stated = Calibration.stated(header.get("springConstant"), header.get("sensitivity"))
         force, spring = calibration.force(signal, quantity, stated)
@@ -67,7 +67,7 @@ def _curve(segments: list[tuple[Header, str]], calibration: Calibration) -> Curv
                 False,
             )
         time = _times(header, columns, clock)
-        clock = time[-1] + (time[-1] - time[0]) / max(len(time) - 1, 1)
+        clock = time[-1] + _interval(time) / 2
         parts.append([time, position, force])
     time, position, force = map(np.concatenate, zip(*parts, strict=True))
     starts = segment_starts([header.get("segment", "unknown") for header, _ in segments], [len(p[0]) for p in parts])
@@ -79,14 +79,19 @@ def _in_si(column: tuple[Floats, str], quantity: str) -> Floats:
 
 
 def _times(header: Header, columns: dict[str, tuple[Floats, str]], clock: float) -> Floats:
+    """`clock` is when the segment begins. A sample's time is the middle of its interval."""
     if "seriesTime" in columns:
         return _in_si(columns["seriesTime"], "time")
     if "time" in columns:
         time = _in_si(columns["time"], "time")
-        return np.asarray(clock + time - time[0])
+        return np.asarray(clock + time - time[0] + _interval(time) / 2)
     kind = header.get("segment", "")
     points = header.get(f"force-settings.{'extended-pause' if kind == 'pause' else kind}-k-length", "0")
     duration = float(header.get(_PLANNED_TIMES.get(kind, ""), 0))
     if not (duration > 0 and int(points) > 0):
         raise ValueError("the export has no time; export it again with the series time")
-    return clock + duration / int(points) * np.arange(len(columns["vDeflection"][0]), dtype=np.float64)
+    return np.asarray(clock + duration / int(points) * (np.arange(len(columns["vDeflection"][0])) + 0.5))
+
+
+def _interval(time: Floats) -> float:
+    return float(time[-1] - time[0]) / max(len(time) - 1, 1)

@@ -9,19 +9,15 @@ import xarray as xr
 
 from fitgym import kvfd
 from fitgym.common.arrays import Bools, check_between
-from fitgym.common.cluster import connected
-from fitgym.common.storage import all_or_none, prepare_folder
-from fitgym.estimation.dataset import FORMAT_VERSION
-from fitgym.estimation.fitting import fit
-from fitgym.lab.image_files import IMAGE_FILES, write_images
+from fitgym.common.output import output_folder
+from fitgym.lab.image_files import PICTURE, write_images
 from fitgym.lab.regions import compare_regions
-from fitgym.lab.results import RESULTS, SETTINGS, as_text, table_columns
+from fitgym.lab.results import RESULTS, SETTINGS, Run, table_columns, write_table
 from fitgym.lab.stacks.protocol import Protocol
 from fitgym.lab.stacks.reading import Stack, open_stack, read_image
+from fitgym.lab.stacks.slabs import fit_in_slabs
 
-FILES = (SETTINGS, "regions.csv", RESULTS, *IMAGE_FILES)
 MAX_TABLE_ROWS = 100_000
-_CHUNK_SAMPLES = 8_000_000
 
 
 @dataclass(frozen=True)
@@ -31,50 +27,44 @@ class Imaging:
     time_axis: str | None = None
     variable: str | None = None
     pixel_size: float | None = None
-    pool: int = 0
     background: Path | None = None
     regions: Path | None = None
-    scheduler: str | None = None
+    modulus_kind: str | None = None
 
 
 def fit_stack(
-    path: Path, out: Path, probe: kvfd.Probe, protocol: Protocol, imaging: Imaging, overwrite: bool, **settings: Any
+    path: Path, probe: kvfd.Probe, protocol: Protocol, imaging: Imaging, fitting: dict[str, Any], run: Run
 ) -> xr.Dataset:
-    """Fit every pixel, and write `FILES`. They appear in `out` only once all are whole. `settings` go to `fit`."""
+    """Fit every pixel that the folder does not hold already, and replace its results. `fitting` goes to `fit`."""
     if imaging.pixel_size is not None:
         check_between("the pixel size (m)", imaging.pixel_size, 0)
     if not path.is_file():
         raise ValueError(f"there is no file {path}")
-    targets = prepare_folder(out, FILES, overwrite)
-    for given in filter(None, (path, imaging.background, imaging.regions)):
-        if given.resolve() in map(Path.resolve, targets):
-            raise ValueError(f"the results would replace the input {given}; choose another --out")
-    with all_or_none(out, FILES) as scratch:
-        with open_stack(path, scratch, imaging.time_axis, imaging.variable) as raw:
+    stamp = path.stat()
+    job = repr((path.absolute(), stamp.st_size, stamp.st_mtime_ns, probe, protocol, imaging, fitting))
+    with output_folder(run.out, "fit") as folder:
+        for given in filter(None, (path, imaging.background, imaging.regions)):
+            if folder.owns(given):
+                raise ValueError(f"the results would replace the input {given}; choose another --out")
+        about = {"job": job, "files": [str(path.absolute())]}
+        folder.begin([SETTINGS, RESULTS, PICTURE, "fits.nc"], run.overwrite, [job, run.version], about.__eq__)
+        with open_stack(path, folder.scratch, imaging.time_axis, imaging.variable) as raw:
             test, stack = protocol.apply(raw, probe)
             background = read_image(imaging.background) if imaging.background else None
             masks = _two_regions(imaging.regions, stack) if imaging.regions else None
-            result = _labelled(_fitted(test, stack, imaging, settings), stack, imaging.pixel_size).assign_attrs(
-                file=str(path)
-            )
-        size = imaging.pixel_size
-        write_images(scratch, result, (size, size) if size else None, background)
-        if result["E_ref"].size <= MAX_TABLE_ROWS:
-            _write_table(scratch / RESULTS, result)
+            result = fit_in_slabs(test, stack, fitting, folder.work, run)
+        size = imaging.pixel_size or stack.pixel_size
+        kind = imaging.modulus_kind or ("unstated" if probe.bonded else "young")
+        result = _labelled(result, stack, size).assign_attrs(file=str(path), modulus_kind=kind)
+        write_images(folder.staging, result, (size, size) if size else None, background)
+        if result["status"].size <= MAX_TABLE_ROWS:
+            _write_table(folder.staging / RESULTS, result)
         if masks is not None:
-            compare_regions(result, *masks).to_csv(scratch / "regions.csv")
+            compare_regions(result, *masks).to_csv(folder.staging / "regions.csv")
+        run.write_settings(folder.staging)
+        folder.publish(about)
+        folder.clear_work()  # It is as large as the results.
     return result
-
-
-def _fitted(test: kvfd.Test, stack: Any, imaging: Imaging, settings: dict[str, Any]) -> xr.Dataset:
-    if imaging.scheduler is None:
-        return fit(test, stack, pool=imaging.pool, **settings)
-    with connected(imaging.scheduler):
-        from dask.array.core import from_array
-
-        rows = max(_CHUNK_SAMPLES // (stack.shape[1] * stack.shape[2]), 4 * imaging.pool, 1)
-        lazy = from_array(stack, (rows, -1, -1), name=False, meta=np.empty((0, 0, 0)), fancy=False)
-        return fit(test, lazy, pool=imaging.pool, **settings).compute()
 
 
 def _labelled(result: xr.Dataset, stack: Stack, pixel_size: float | None) -> xr.Dataset:
@@ -100,7 +90,7 @@ def _two_regions(path: Path, stack: Stack) -> tuple[Bools, Bools]:
 
 
 def _write_table(path: Path, result: xr.Dataset) -> None:
-    table = result.reset_coords(drop=True).to_dataframe(result["E_ref"].dims).reset_index(drop=True)
-    table["row"], table["column"] = np.divmod(table.index.to_numpy(), result["E_ref"].shape[1])
-    table = table.assign(file=as_text(result.attrs["file"]), curve=table.index, format_version=FORMAT_VERSION)
-    table[table_columns(list(map(str, result)))].to_csv(path, index=False, errors="replace")
+    table = result.reset_coords(drop=True).to_dataframe(result["status"].dims).reset_index(drop=True)
+    table["row"], table["column"] = np.divmod(table.index.to_numpy(), result["status"].shape[1])
+    table = table.assign(file=result.attrs["file"], curve=table.index)[table_columns(list(map(str, result)))]
+    write_table(path, table.assign(modulus_kind=result.attrs["modulus_kind"]) if "E_ref" in result else table)

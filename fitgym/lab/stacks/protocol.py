@@ -35,15 +35,19 @@ class Protocol:
             raise ValueError(f"the stack holds {measured} in an unknown unit; give it with --unit")
         level, ramp = parse_quantity(self.load, driven), parse_quantity(self.ramp, "time")
         test = _TESTS[self.test.lower()](probe, level, ramp, self._times(stack)[stack.frames])
-        return test, replace(stack, scale=si_factor(unit or "", measured))
+        factor = si_factor(unit or "", measured)
+        stack = replace(stack, scale=factor * stack.scale, offset=factor * stack.offset)
+        if measured == "strain" and unit is None and np.median(np.abs(np.nan_to_num(stack.glimpse()[..., -1]))) > 1:
+            raise ValueError("most of the stack's values are over 1, so they are no plain strain; give their --unit")
+        return test, stack
 
     def _times(self, stack: Stack) -> Floats:
-        if self.frame_time is None:
+        interval = stack.frame_time if self.frame_time is None else parse_quantity(self.frame_time, "time")
+        if interval is None:
             if stack.times is None:
                 raise ValueError("the file gives no times with a unit; give the time between frames with --frame-time")
             shift = 0.0 if self.first_frame is None else parse_quantity(self.first_frame, "time") - stack.times[0]
             return stack.times + shift
-        interval = parse_quantity(self.frame_time, "time")
         check_between("the frame time (s)", interval, 0)
         first = interval if self.first_frame is None else parse_quantity(self.first_frame, "time")
         times: Floats = first + interval * np.arange(stack.source.shape[2])

@@ -18,6 +18,7 @@ from fitgym.common.arrays import Floats, Ints, check_choice
 from fitgym.common.units import si_factor
 from fitgym.kvfd.protocols import MAX_SAMPLES
 from fitgym.lab.readers.curves import reading
+from fitgym.lab.stacks.tiff_metadata import stack_details
 
 MAX_PIXELS = 20_000_000
 _GLIMPSE = 24  # Pixels along each axis that a quick look samples.
@@ -49,6 +50,11 @@ class Stack:
     frames: Ints
     """Which of the source's frames are used."""
     scale: float = 1.0
+    offset: float = 0.0
+    frame_time: float | None = None
+    """In seconds, if the file has one."""
+    pixel_size: float | None = None
+    """In metres, if the file has one."""
     unit: str | None = None
     times: Floats | None = None
     """Of all the source's frames, in seconds, if the file has them."""
@@ -67,7 +73,7 @@ class Stack:
         if len(self.frames) < block.shape[-1]:
             block = block[..., self.frames]
         curves: Floats = np.multiply(block, self.scale, dtype=np.float64, order="C")[(..., *key[2:])]
-        return curves
+        return curves + self.offset if self.offset else curves
 
     def glimpse(self) -> Floats:
         """The curves of a coarse grid of pixels."""
@@ -93,15 +99,15 @@ def open_stack(path: Path, scratch: Path, time_axis: str | None = None, variable
     is_numpy = path.suffix.lower() == ".npy"
     try:
         with reading():
-            array = _numpy_array(path) if is_numpy else _tiff_array(path, scratch)
+            array, stated_axis, details = (_numpy_array(path), 2, {}) if is_numpy else _tiff_array(path, scratch)
         if array.path.stat().st_size < array.offset + np.prod(array.shape) * array.dtype.itemsize:
             raise ValueError("it is cut short")
     except ValueError as error:
         raise ValueError(f"{path} cannot be read as a stack: {error}") from None
     _check_array(array.shape, array.dtype)
-    if (time_axis or ("last" if is_numpy else "first")) == "first":
-        array = replace(array, axes=(*array.axes[1:], array.axes[0]))
-    stack = _stack(array)
+    axes = list(array.axes)
+    axes.append(axes.pop({"first": 0, "last": 2, None: stated_axis}[time_axis]))
+    stack = _stack(replace(array, axes=tuple(axes)), **details)
     if is_numpy and time_axis is None and _time_seems_first(stack.glimpse()):
         raise ValueError(
             f"{path} starts from rest along its first axis, not its last; say which is time with --time-axis"
@@ -133,16 +139,21 @@ def _numpy_array(path: Path) -> RawArray:
     return RawArray(path.resolve(), mapped.offset, mapped.dtype, mapped.shape[::-1], axes[::-1])
 
 
-def _tiff_array(path: Path, scratch: Path) -> RawArray:
+def _tiff_array(path: Path, scratch: Path) -> tuple[RawArray, int, dict[str, Any]]:
+    """With its axis of time, and what else the file says of the stack."""
     with tifffile.TiffFile(path) as file:
         series = file.series[0]
         one_series = len(file.series) == 1
         shape, dtype = series.shape if one_series else (len(file.pages), *series.shape), np.dtype(series.dtype)
         if len(shape) != 3 or (series.axes.endswith("S") and shape[-1] in (3, 4)):
             raise ValueError(f"it must hold one grey image for each time, but has shape {shape}")
+        time_axis = max(series.axes.find("T"), 0) if one_series else 0
+        details = stack_details(file)
         if one_series and series.dataoffset is not None:
-            return RawArray(path.resolve(), series.dataoffset, dtype.newbyteorder(file.byteorder), shape, (0, 1, 2))
-        _check_size(shape[1], shape[2], shape[0])
+            stored = RawArray(path.resolve(), series.dataoffset, dtype.newbyteorder(file.byteorder), shape, (0, 1, 2))
+            return stored, time_axis, details
+        rows, columns = (length for axis, length in enumerate(shape) if axis != time_axis)
+        _check_size(rows, columns, shape[time_axis])
         if math.prod(shape) * dtype.itemsize > shutil.disk_usage(scratch).free:
             raise ValueError("the output folder has no room to unpack it")
         with (scratch / "frames").open("wb") as unpacked:
@@ -150,7 +161,7 @@ def _tiff_array(path: Path, scratch: Path) -> RawArray:
                 if page.shape != file.pages[0].shape:
                     raise ValueError("its images differ in size")
                 page.asarray().astype(dtype).tofile(unpacked)
-    return RawArray((scratch / "frames").resolve(), 0, dtype, shape, (0, 1, 2))
+    return RawArray((scratch / "frames").resolve(), 0, dtype, shape, (0, 1, 2)), time_axis, details
 
 
 def _from_netcdf(dataset: xr.Dataset, variable: str | None, time_axis: str | None) -> Stack:

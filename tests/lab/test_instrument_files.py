@@ -1,4 +1,5 @@
 import gzip
+import itertools
 import json
 import struct
 import zipfile
@@ -17,8 +18,10 @@ from raw_curves import pieces, simulate, write_jpk
 
 import fitgym
 from fitgym import kvfd
-from fitgym.lab import recordings
-from fitgym.lab.raw import batch, files, spreading
+from fitgym.common import executors
+from fitgym.lab import curve_fits
+from fitgym.lab.probe_choice import ProbeChoice
+from fitgym.lab.raw import batch, files
 from fitgym.lab.readers import curves
 
 SPHERE = ["--probe", "sphere", "--radius", "5um", "--reference-time", "0.3s"]
@@ -149,10 +152,11 @@ def test_a_damaged_file_is_read_or_refused_and_never_crashes(samples, tmp_path_f
         content[place] = rng.integers(256)
     path = tmp_path_factory.mktemp("damaged") / name
     path.write_bytes(content[: rng.choice([len(content), rng.integers(len(content))])])
-    settings = files.FileSettings(files.ProbeChoice("sphere", 5e-6))
-    for outcome in files.fit_part(path, 0, None, settings, None):
-        assert "broke down" not in outcome.row["message"]
-        assert outcome.row["message"] if outcome.row["status"] == "failed" else outcome.row["E_ref"] > 0
+    settings = files.FileSettings(curve_fits.Fitting(ProbeChoice("sphere", 5e-6)))
+    for values in files.fit_part(settings, files.Part(name, path)):
+        row = dict(zip(settings.columns, values, strict=True))
+        assert "broke down" not in row["message"]
+        assert row["message"] if row["status"] == "failed" else row["E_ref"] > 0
 
 
 @pytest.mark.parametrize(("calibrated", "needs"), [(1, "--spring-constant"), (0, "--sensitivity")])
@@ -166,8 +170,8 @@ def test_an_uncalibrated_curve_fails_until_it_is_given_a_calibration(command, ca
 
 
 def test_the_export_route_of_a_refused_format_works(command):
-    Path("a.spm").write_bytes(b"\\*Force file list")
-    code, output = command("fit", "a.spm", *SPHERE, "--out", "out")
+    Path("a.nid").write_bytes(b"[DataSet]")
+    code, output = command("fit", "a.nid", *SPHERE, "--out", "out")
     assert (code, "'time (s),height (nm),force (nN)', and give --spring-constant" in output) == (1, True)
     Path("a.txt").write_text(
         "time (s),height (nm),force (nN)\n" + rows_of(CURVE.time, -1e9 * CURVE.position, 1e9 * CURVE.force)
@@ -190,16 +194,28 @@ def test_an_incomplete_serpentine_map_with_a_bad_curve_is_the_right_way_up(comma
     assert len(list(Path("out").glob("*.fit.png"))) <= 2
     write_jpk("a.jpk-force", {0: CURVE})
     assert command("fit", "a.jpk-force", *SPHERE, "--out", "out", "--overwrite")[0] == 0
-    assert {path.name for path in Path("out").iterdir()} == {"a.fit.png", "fits.csv", "report.html", "settings.json"}
+    assert {path.name for path in Path("out").glob("[!.]*")} == {
+        "a.fit.png",
+        "fits.csv",
+        "report.html",
+        "settings.json",
+    }
 
 
-def test_a_folder_of_a_matrix_scan_is_a_map_and_brings_its_probe(command):
+def test_a_matrix_scan_is_a_map_with_its_repeats_and_its_summary_and_brings_its_probe(command):
     Path("scan").mkdir()
-    for x in (1, 2):
-        Path(f"scan/{x}.txt").write_text(optics11(made(x), x=x), "cp1252")
-    assert command("fit", "scan", "--plots", "0", "--out", "out")[0] == 0
+    for x, repeat in itertools.product((1, 2), repeat=2):
+        Path(f"scan/{x}-{repeat}.txt").write_text(optics11(made(x), x=x), "cp1252")
+    Path("scan/gel_S-1 E-eff vs XY position.txt").write_text("X (um)\tY (um)\tE[eff] (Pa)\n0\t0\t156\n")
+    code, output = command("fit", "scan", "--plots", "0", "--out", "out")
+    assert (code, "Passed over 1" in output, len(pd.read_csv("out/fits.csv"))) == (0, True, 4)
     image = tifffile.imread("out/scan.map/E_ref.tif")
     assert image[0, 1] / image[0, 0] == pytest.approx(2, rel=0.01)
+
+
+def test_a_jpk_sample_lies_in_the_middle_of_its_interval(tmp_path):
+    write_jpk(tmp_path / "a.jpk-force", {0: CURVE})
+    assert fitgym.read(tmp_path / "a.jpk-force")[0].time[:2] == pytest.approx(np.array([0.5, 1.5]) / 2048)
 
 
 def test_names_and_headers_stay_text_in_the_report(command):
@@ -208,18 +224,22 @@ def test_names_and_headers_stay_text_in_the_report(command):
     Path("b.csv").write_text("time (s),depth (<script>),force (nN)\n1,2,3\n")
     assert command("fit", f"{name}.jpk-force", "b.csv", *SPHERE, "--zener", "--out", "out")[0] == 1
     page = Path("out/report.html").read_text()
-    assert "<script" not in page
+    assert page.count("<script") == page.count("</script>") == 2
     assert name not in page
     assert "&lt;script&gt;" in page
-    assert page.count("<img") == page.count('<img src="data:image/png') == 1
+    assert page.count("<img") == page.count(' src="data:image/png') == 1
 
 
 def test_processes_and_a_cluster_give_the_rows_of_one_process(command, monkeypatch, cluster):
     rng = np.random.default_rng(0)
     write_jpk("m.jpk-force-map", {n: simulate(rng, "load-unload", baseline=1)[0] for n in range(6)}, grid=(2, 3))
-    monkeypatch.setattr(spreading, "_PART", 1)
-    monkeypatch.setattr(spreading, "_WORTH_SPREADING", 0)
-    monkeypatch.setattr(batch, "_is_image", lambda _: False)
+    monkeypatch.setattr(files, "_PART", 1)
+    monkeypatch.setattr(files, "_SMALL_MAP", 0)
+    monkeypatch.setattr(executors, "_WORTH_SPREADING", 0)
+    monkeypatch.setattr(batch, "_draw_maps", lambda *_: [])
+    Path("elsewhere").mkdir()
+    Path("m.jpk-force-map").rename("elsewhere/m.jpk-force-map")
+    monkeypatch.chdir("elsewhere")  # The cluster's workers stay where they were.
     tables = []
     for options in (["--workers", "1"], ["--workers", "2"], ["--scheduler", cluster[0]]):
         command("fit", "m.jpk-force-map", *SPHERE[:4], "--plots", "0", *options, "--out", "out", "--overwrite")
@@ -231,8 +251,9 @@ def test_processes_and_a_cluster_give_the_rows_of_one_process(command, monkeypat
 
 def test_an_interrupted_run_keeps_its_rows_under_another_name(command, monkeypatch):
     write_jpk("m.jpk-force-map", dict.fromkeys(range(3), CURVE), grid=(1, 3))
-    monkeypatch.setattr(spreading, "_PART", 1)
-    analyse, calls = recordings.fit_curve, []
+    monkeypatch.setattr(files, "_PART", 1)
+    monkeypatch.setattr(files, "_SMALL_MAP", 0)
+    analyse, calls = curve_fits.fit_curve, []
 
     def interrupted(*arguments):
         calls.append(1)
@@ -240,10 +261,13 @@ def test_an_interrupted_run_keeps_its_rows_under_another_name(command, monkeypat
             raise KeyboardInterrupt
         return analyse(*arguments)
 
-    monkeypatch.setattr(recordings, "fit_curve", interrupted)
+    monkeypatch.setattr(curve_fits, "fit_curve", interrupted)
     assert command("fit", "m.jpk-force-map", *SPHERE, "--out", "out")[0] == 130
-    assert [path.name for path in Path("out").iterdir()] == ["unfinished-fits.csv"]
+    assert [path.name for path in Path("out").glob("[!.]*")] == ["unfinished-fits.csv"]
     assert pd.read_csv("out/unfinished-fits.csv").curve.tolist() == [0, 1]
+    assert command("fit", "m.jpk-force-map", *SPHERE, "--model", "sls", "--out", "out")[0] == 2
+    assert command("fit", "m.jpk-force-map", *SPHERE, "--plots", "0", "--overwrite", "--out", "out")[0] == 0
+    assert (len(calls), len(pd.read_csv("out/fits.csv")), Path("out/unfinished-fits.csv").exists()) == (4, 3, False)
 
 
 @pytest.mark.parametrize("name", ["a.jpk-force", "volts.txt.gz", "a.xlsx", "a.ibw", "jpk.txt"])
@@ -345,7 +369,6 @@ def test_published_oocytes_are_poor_fits_that_the_zener_model_improves(shared_da
         ("nanite/*single_bad*", "cut short"),
         ("afmformats/*modified*", "no spring constant"),
         ("afmformats/*ntmdt*", "no time"),
-        ("pyfmreader/*.spm", "Bruker"),
     ],
 )
 def test_published_failures_name_their_cause(shared_data, command, pattern, cause):
@@ -361,7 +384,7 @@ def test_jpk_curves_are_those_of_afmformats(shared_data, pattern):
     ours, theirs = fitgym.read(path), JPKReader(path)
     for index in {0, len(ours) - 1}:
         assert ours[index].force * 1e9 == pytest.approx(theirs.get_data("force", index) * 1e9)
-        assert ours[index].time == pytest.approx(theirs.get_data("time", index))
+        assert ours[index].time == pytest.approx(theirs.get_data("time", index), abs=ours[index].time[1] / 2)
     ArchiveCache.open_archives.pop(path).close()
     assert ours.grid is None or ours.place(len(ours) - 1).row < ours.grid.shape[0]
 

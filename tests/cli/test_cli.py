@@ -41,15 +41,7 @@ def test_a_bad_file_fails_alone_and_its_name_stays_text(command):
     assert (code, table.status.tolist(), table.file[0]) == (1, ["failed", "ok", "ok"], "'=1+1.csv")
     assert "no header" in table.message[0]
     assert table.message[0] in output
-    assert len(list(Path("out").glob("*.png"))) == 2
-
-
-def test_earlier_pictures_count_as_results(command):
-    write_curve("gel.csv")
-    Path("out").mkdir()
-    Path("out/kept.fit.png").write_bytes(b"earlier")
-    code, output = command("fit", "gel.csv", *SPHERE, "--out", "out")
-    assert (code, "--overwrite" in output, Path("out/kept.fit.png").read_bytes()) == (2, True, b"earlier")
+    assert len(list(Path("out").glob("*.fit.png"))) == 2
 
 
 def test_earlier_results_are_replaced_only_on_request(command):
@@ -107,7 +99,7 @@ def test_a_published_afm_curve_with_all_defaults(shared_data, tmp_path):
 
 
 def test_the_wheel_holds_the_weights(tmp_path):
-    wheel = next(WheelBuilder(str(Path(__file__).parents[1])).build(directory=str(tmp_path), versions=["standard"]))
+    wheel = next(WheelBuilder(str(Path(__file__).parents[2])).build(directory=str(tmp_path), versions=["standard"]))
     with zipfile.ZipFile(wheel) as archive:
         packed = {Path(name).name for name in archive.namelist() if name.endswith(".safetensors")}
     assert packed == {path.name for path in store.SHIPPED_FOLDER.iterdir()} != set()

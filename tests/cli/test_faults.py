@@ -41,14 +41,16 @@ def inputs(command):
 def test_ctrl_c_keeps_the_finished_rows_and_shows_no_traceback(tmp_path):
     curve = simulate(np.random.default_rng(0), "load-unload", baseline=0.5)[0]
     write_jpk(tmp_path / "m.jpk-force-map", dict.fromkeys(range(200), curve), grid=(20, 10))
+    for number in range(20):
+        (tmp_path / f"{number}.jpk-force-map").hardlink_to(tmp_path / "m.jpk-force-map")
     rows = tmp_path / "out" / "unfinished-fits.csv"
-    arguments = ["-m", "fitgym", "fit", *["m.jpk-force-map"] * 20, *SPHERE, "--out", "out"]
+    arguments = ["-m", "fitgym", "fit", ".", *SPHERE, "--out", "out"]
     with start(*arguments, cwd=tmp_path, start_new_session=True) as process:
         wait_for(lambda: rows.exists() and rows.read_text().count("\n") > 200)
         os.killpg(process.pid, signal.SIGINT)
         output = process.communicate(timeout=60)[0]
     assert (process.returncode, "Traceback" in output) == (130, False)
-    assert [path.name for path in rows.parent.iterdir()] == [rows.name]
+    assert [path.name for path in rows.parent.glob("[!.]*")] == [rows.name]
     assert pd.read_csv(rows).r2_power_law.notna().sum() >= 200
 
 
@@ -57,7 +59,7 @@ def test_ctrl_c_keeps_the_finished_rows_and_shows_no_traceback(tmp_path):
 def test_a_full_disk_leaves_the_earlier_results_as_they_were(command, name):
     assert command(*COMMANDS[name], "--out", "out")[0] == 0
     before, limits = (
-        {path: path.read_bytes() for path in Path("out").iterdir()},
+        {path: path.read_bytes() for path in Path("out").glob("[!.]*")},
         resource.getrlimit(resource.RLIMIT_FSIZE),
     )
     with start(
@@ -66,7 +68,7 @@ def test_a_full_disk_leaves_the_earlier_results_as_they_were(command, name):
     ) as process:
         output = process.communicate()[0]
     assert (process.returncode, "Traceback" in output, "File too large" in output) == (2, False, True)
-    after = {path: path.read_bytes() for path in Path("out").iterdir() if path.name != "unfinished-fits.csv"}
+    after = {path: path.read_bytes() for path in Path("out").glob("[!.]*") if path.name != "unfinished-fits.csv"}
     assert after == before
 
 

@@ -1,9 +1,10 @@
 import numpy as np
+import openpyxl
 import pytest
 
 import fitgym
 from fitgym.common.units import parse_quantity, si_factor
-from fitgym.lab.readers import tables
+from fitgym.lab.readers.tables import values
 
 HEADER = "time (s),depth (um),force (nN)"
 BODY = "0.5,0.25,1.5\n1,0.5,1250.5\n1.5,0.75,3\n"
@@ -45,6 +46,15 @@ def read(tmp_path, content, **options):
         f'"Time [s]","Indentation [micrometer]","Load [nN]"\n{BODY}',
         f"time_s,depth_um,force_nN\n{BODY}",
         f"{HEADER}\n[s],[um],[nN]\n{BODY}",
+        f"Time, s\tDepth, um\tForce, nN\n{BODY.replace(',', chr(9))}",
+        f"Time, s,Depth, um,Force, nN\n{BODY}",
+        "No.,time,depth,force\n,Sec,um,nN\n1,0.5,0.25,1.5\n2,1,0.5,1250.5\n3,1.5,0.75,3\n",
+        "No. time depth force\n  s um nN\n1 0.5 0.25 1.5\n2 1 0.5 1250.5\n3 1.5 0.75 3\n",
+        f"Series time (Seconds) Tip position (um) Normal force (nN)\n{BODY.replace(',', ' ')}",
+        f"{HEADER},Depth (V),T (°C),stress (Pa)\n" + BODY.replace("\n", ",7,20,9\n"),
+        "time (s),depth (Å),force (nN)\n0.5,2500,1.5\n1,5000,1250.5\n1.5,7500,3\n",
+        f"Time_S,Displacement_um,Force_nN\n{BODY}Mean,1,1\n",
+        f'Time,Compressive extension,Compressive load\n"(s)","(um)","(nN)"\n{BODY}',
         f"t/s,h/um,F/nN\n{BODY}",
         f"time,depth,force\ns,um,nN\n{BODY}",
         ',force (uN),note,time (ms),depth (nm)\n0,1.5e-3,"a, b",500,250\n1,1.2505,,1000,500\n2,3E-3,c,1500,750\n',
@@ -83,6 +93,9 @@ def test_stress_and_strain(tmp_path):
         (CLEAN.replace(".", ","), "line 2 has 6 values"),
         (EUROPEAN.replace("0,75", "0.75"), "line 4 .* other decimal mark"),
         (f"{HEADER.replace(',', ';')}\n1;1,250;3\n", "decimals or thousands"),
+        (f'{HEADER}\n1,2,"1,025"\n2,3,"1,125"\n', "decimals or thousands"),
+        ("Angular frequency (rad/s),Storage modulus (Pa)\n1,2\n", "oscillatory"),
+        ("Time\tRelaxation Modulus\n1\t2\n", "--unit s"),
         (f"time (s),strain,force (N)\n{BODY}", "strain with stress"),
         (bytes(range(256)) * 9, "not text|no header"),
     ],
@@ -137,7 +150,7 @@ def test_a_long_table_reads_as_a_short_one_does(tmp_path, monkeypatch, separator
         return curve.time.tolist(), curve.force.tolist(), curve.notes
 
     quick = outcome()
-    monkeypatch.setattr(tables, "_GLIMPSE", 10**6)
+    monkeypatch.setattr(values, "_GLIMPSE", 10**6)
     assert quick == outcome()
 
 
@@ -147,3 +160,48 @@ def test_deflection_needs_a_calibration(tmp_path):
         read(tmp_path, table, spring_constant=0.1)
     curve = read(tmp_path, table, spring_constant=0.1, sensitivity=5e-8)
     assert (curve.measure, curve.force[0] * 1e9) == ("height", pytest.approx(10))
+
+
+def test_a_missing_cell_between_spaces_shifts_nothing(tmp_path):
+    curve = read(tmp_path, "time_s depth_m force_N T\n1 2 3 20\n2 4 20\n3 4 5 20\n")
+    assert (curve.force.tolist(), len(curve.notes)) == ([3, 5], 1)
+
+
+def test_the_minus_sign_of_utf_8(tmp_path):
+    assert read(tmp_path, CLEAN.replace(",1", ",\N{MINUS SIGN}1")).force * 1e9 == pytest.approx([-1.5, -1250.5, 3])
+
+
+def test_one_odd_cell_leaves_the_rest_of_a_long_table_to_numpy(tmp_path, monkeypatch):
+    monkeypatch.setattr(values, "_CHUNK", 100)
+    parse, sizes = values.parse_numbers, []
+    monkeypatch.setattr(values, "parse_numbers", lambda cells, *more: sizes.append(len(cells)) or parse(cells, *more))
+    rows = "".join(f"{row}.5,1,{'' if row == 3000 else row}\n" for row in range(5000))
+    assert len(read(tmp_path, f"{HEADER}\n{rows}").time) == 4999
+    assert sum(sizes) < 200
+
+
+def workbook(tmp_path, sheets, number_format="General"):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+        for cell in sheet["B"]:
+            cell.number_format = number_format
+    book.save(tmp_path / "a.xlsx")
+    return fitgym.read(tmp_path / "a.xlsx")
+
+
+@pytest.mark.parametrize("title", ["strain (%)", "strain"])
+@pytest.mark.parametrize(("number_format", "is_scaled"), [("0.00%", True), ('0.00"%"', False)])
+def test_a_cell_that_shows_five_percent_is_five_percent(tmp_path, title, number_format, is_scaled):
+    (curve,) = workbook(tmp_path, {"a": [["time (s)", title, "stress (Pa)"], [1, 0.05, 3]]}, number_format)
+    assert curve.position[0] == pytest.approx(0.05 if is_scaled or title == "strain" else 0.0005)
+
+
+def test_every_sheet_with_numbers_is_a_curve_under_its_name(tmp_path):
+    good = [HEADER.split(","), [1, 2, 3], [2, 3, 4]]
+    recording = workbook(tmp_path, {"notes": [["gel 5"]], "a": good, "b": [["x", "y", "z"], *good[1:]], "c": good})
+    assert (recording.names, recording[2].notes) == (["a", "b", "c"], ("the sheet 'notes' holds no table",))
+    with pytest.raises(ValueError, match="no header"):
+        recording[1]

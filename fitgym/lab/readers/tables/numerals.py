@@ -7,7 +7,7 @@ import numpy as np
 from fitgym.common.arrays import Floats
 
 _SPACERS = re.compile(
-    "(?<=\\d)[ '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}](?=\\d{3}(?!\\d))"
+    "(?<=\\d)[ '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}](?=\\d{3}(?!\\d))| ?%$"
 )
 _GROUPING = {".": ",", ",": "."}
 _GRAMMARS = {
@@ -17,7 +17,7 @@ _GRAMMARS = {
 
 
 def parse_numbers(cells: list[list[str]], lines: list[int], names: list[str], comma_separated: bool) -> Floats:
-    """`cells` as an array (rows, columns). `lines` and `names` say where a bad cell is."""
+    """`cells` as an array (rows, columns), without any percent signs. `lines` and `names` say where a bad cell is."""
     texts = [_SPACERS.sub("", cell.replace("\N{MINUS SIGN}", "-")) for row in cells for cell in row]
 
     def place(index: int) -> str:
@@ -34,11 +34,12 @@ def parse_numbers(cells: list[list[str]], lines: list[int], names: list[str], co
         if any(grammar.fullmatch(texts[index]) for grammar in _GRAMMARS.values()):
             raise ValueError(f"{place(index)}, but earlier numbers use the other decimal mark")
         raise ValueError(f"{place(index)}, which is not a number; correct or delete that line")
-    if len(marks) == 2 and not comma_separated:
-        for index in (i for i, text in enumerate(texts) if "." in text or "," in text):
-            raise ValueError(f"{place(index)}, which could be decimals or thousands; save it with more decimals")
+    if len(marks) == 2:
+        doubtful = [i for i, text in enumerate(texts) if "," in text or ("." in text and not comma_separated)]
+        if doubtful:
+            raise ValueError(f"{place(doubtful[0])}, which could be decimals or thousands; save it with more decimals")
     plain = [text.replace(_GROUPING[marks[0]], "").replace(",", ".") for text in texts]
     numbers = np.array(plain, dtype=np.float64)
-    for index in np.flatnonzero(~np.isfinite(numbers)).tolist():
-        raise ValueError(f"{place(index)}, which is too large")
+    if not np.isfinite(numbers).all():
+        raise ValueError(f"{place(int(np.isfinite(numbers).argmin()))}, which is too large")
     return numbers.reshape(len(cells), len(names))

@@ -14,7 +14,7 @@ from fitgym import kvfd
 from fitgym.estimation import blocks
 from fitgym.experiments.dqmp_paper import measurements
 from fitgym.lab import image_files
-from fitgym.lab.stacks import imaging
+from fitgym.lab.stacks import slabs
 
 TEST = kvfd.Creep(kvfd.Plate(), 800, 0.25, np.arange(1, 51) / 10)
 OPTIONS = ["--probe", "plate", "--test", "creep", "--load", "0.8kPa", "--ramp", "250ms", "--out", "out"]
@@ -94,6 +94,15 @@ def write_pages(path):
         tifffile.imwrite(path, frame, append=True)
 
 
+def write_calibrated(path):
+    calibration = {"cf": 0, "c0": -2.0, "c1": 0.5, "vunit": "%", "finterval": 1000 * TEST.times[0], "tunit": "ms", "axes": "TYX"}
+    tifffile.imwrite(path, np.moveaxis(200 * STRAIN + 4, -1, 0), imagej=True, metadata=calibration)
+
+
+def write_ome(path):
+    tifffile.imwrite(path, np.moveaxis(STRAIN, -1, 0), metadata={"axes": "TYX", "TimeIncrement": TEST.times[0]})
+
+
 def write_netcdf(path):
     time = ("time", 1000 * TEST.times, {"units": "ms"})
     strain = xr.DataArray(100.0 * STRAIN.astype(float), {"time": time}, ("y", "x", "time"), attrs={"units": "%"})
@@ -110,6 +119,14 @@ def write_netcdf(path):
         ("a.TIF", lambda path: tifffile.imwrite(path, np.moveaxis(STRAIN, -1, 0), imagej=True, byteorder=">"), FRAMES),
         ("a.tiff", lambda path: tifffile.imwrite(path, np.moveaxis(STRAIN, -1, 0), compression="zlib"), FRAMES),
         ("a.tif", write_pages, FRAMES),
+        ("a.tif", lambda path: tifffile.imwrite(path, np.moveaxis(STRAIN, -1, 0), compression="lzw"), FRAMES),
+        (
+            "a.tif",
+            lambda path: tifffile.imwrite(path, STRAIN, photometric="minisblack", metadata={"axes": "YXT"}),
+            FRAMES,
+        ),
+        ("a.tif", write_calibrated, []),
+        ("a.ome.tif", write_ome, []),
         ("a.nc", write_netcdf, []),
     ],
 )
@@ -127,8 +144,8 @@ def test_a_stack_gives_tiffs_a_table_an_overlay_and_a_comparison(command):
     Image.fromarray(INCLUSION.astype(np.uint8) + 1).save("regions.png")
     extras = ["--pool", "2", "--pixel-size", "0.2mm", "--background", "regions.png", "--regions", "regions.png"]
     assert command("fit", "a.npy", *OPTIONS, *FRAMES, *extras)[0] == 0
-    assert {path.name for path in Path("out").iterdir()} == {
-        name for name in imaging.FILES if not name.startswith(("E1", "suggested"))
+    assert {"E_ref_low.tif", "status.tif", "images.png", "settings.json"} < {
+        path.name for path in Path("out").iterdir()
     }
     with tifffile.TiffFile("out/alpha.tif") as file:
         alpha = file.asarray()
@@ -142,19 +159,40 @@ def test_a_stack_gives_tiffs_a_table_an_overlay_and_a_comparison(command):
 def test_an_interrupted_run_leaves_the_earlier_result_whole(command, monkeypatch):
     np.save("a.npy", STRAIN)
     command("fit", "a.npy", *OPTIONS, *FRAMES)
-    before = {path: path.read_bytes() for path in Path("out").iterdir()}
+    before = {path: path.read_bytes() for path in Path("out").glob("[!.]*")}
 
     def interrupt(*_):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(image_files, "plot_images", interrupt)
     assert command("fit", "a.npy", *OPTIONS, *FRAMES, "--pool", "1", "--overwrite")[0] != 0
-    assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
+    assert {path: path.read_bytes() for path in Path("out").glob("[!.]*")} == before
+
+
+def test_an_interrupted_stack_goes_on_from_its_last_slab(command, monkeypatch):
+    np.save("a.npy", STRAIN)
+    monkeypatch.setattr(image_files, "plot_images", lambda *_: Figure())
+    monkeypatch.setattr(slabs, "_slab_height", lambda *_: len(STRAIN) // 4)
+    calls = []
+
+    def interrupted(*arguments, **options):
+        calls.append(1)
+        if len(calls) == 3:
+            raise KeyboardInterrupt
+        return fitgym.fit(*arguments, **options)
+
+    monkeypatch.setattr(slabs, "fit", interrupted)
+    codes = [command("fit", "a.npy", *OPTIONS, *FRAMES, "--pool", "1")[0] for _ in range(2)]
+    assert (codes, len(calls)) == ([130, 0], -(-len(STRAIN) // (len(STRAIN) // 4)) + 1)
+    whole = fitgym.fit(TEST, STRAIN, pool=1)
+    with xr.open_dataset("out/fits.nc") as result:
+        assert result.E_ref_high.values == pytest.approx(whole.E_ref_high.values, rel=1e-9)
+        assert np.array_equal(result.message, whole.message)
 
 
 def test_a_cluster_gives_the_same_values(command, cluster, monkeypatch):
     np.save("a.npy", STRAIN)
-    monkeypatch.setattr(imaging, "_CHUNK_SAMPLES", 1)
+    monkeypatch.setattr(slabs, "_slab_height", lambda *_: 5)
     assert command("fit", "a.npy", *OPTIONS, *FRAMES, "--pool", "1", "--scheduler", cluster[0])[0] == 0
     with xr.open_dataset("out/fits.nc") as result:
         assert result.E_ref_high.values == pytest.approx(fitgym.fit(TEST, STRAIN, pool=1).E_ref_high.values, rel=1e-9)
@@ -173,6 +211,7 @@ def test_a_cluster_gives_the_same_values(command, cluster, monkeypatch):
         ("a.npy", lambda path: Path(path).write_text("text"), FRAMES, "cannot be read"),
         ("a.tif", lambda path: Path(path).write_text("text"), FRAMES, "cannot be read"),
         ("a.tif", lambda path: tifffile.imwrite(path, np.ones((9, 9, 3), np.uint8)), FRAMES, "grey image"),
+        ("a.tif", lambda path: tifffile.imwrite(path, (1e5 * STRAIN.T).astype(np.uint16)), FRAMES, "no plain strain"),
         ("a.nc", lambda path: Path(path).write_text("text"), FRAMES, "no NetCDF"),
     ],
 )

@@ -1,0 +1,1 @@
+"""Groups of replicates, and what differs between them."""
