@@ -9,7 +9,7 @@ import osqp
 from scipy import linalg, sparse
 from scipy.optimize import nnls
 
-from fitgym.common.arrays import Floats, Ints
+from fitgym.common.arrays import Bools, Floats, Ints
 from fitgym.common.errors import SolveError
 from fitgym.solvers.bellman.programs import Limits, Program, row_minima
 
@@ -215,13 +215,15 @@ def _newton(program: Program, penalty: float, theta: Floats, limits: Limits) -> 
     rows = program.rows.toarray() if isinstance(program.rows, sparse.csr_array) else program.rows
     ridge = np.zeros(len(theta)) if program.ridge is None else program.ridge
     shortfall = program.bounds - rows @ theta
+    violated = np.zeros(len(rows), dtype=bool)
+    gram = np.zeros((len(theta), len(theta)))
     for _ in range(_NEWTON_STEPS):
         limits.seconds_left()
+        gram = _updated_gram(gram, rows, violated, shortfall > 0)
         violated = shortfall > 0
-        active = rows[violated]
         smooth = ridge * theta + program.cost
-        gradient = smooth - penalty * (shortfall[violated] @ active)
-        hessian = penalty * (active.T @ active) + np.diag(ridge)
+        gradient = smooth - penalty * (np.maximum(shortfall, 0) @ rows)
+        hessian = penalty * gram + np.diag(ridge)
         step = -linalg.cho_solve(linalg.cho_factor(hessian), gradient)
         gain = rows @ step
         if np.array_equal(shortfall - gain > 0, violated) or np.abs(gain).max() < _NEGLIGIBLE_STEP * limits.tolerance:
@@ -230,6 +232,16 @@ def _newton(program: Program, penalty: float, theta: Floats, limits: Limits) -> 
         theta = theta + length * step
         shortfall = shortfall - length * gain
     raise SolveError("inaccurate", f"Newton's method did not converge in {_NEWTON_STEPS} steps")
+
+
+def _updated_gram(gram: Floats, rows: Floats, before: Bools, now: Bools) -> Floats:
+    """`rows[now].T @ rows[now]`, given that of the rows `before`. A Newton step usually changes few of them."""
+    if np.count_nonzero(before != now) >= np.count_nonzero(now):
+        active = rows[now]
+        return active.T @ active
+    entered = rows[now & ~before]
+    left = rows[before & ~now]
+    return gram + entered.T @ entered - left.T @ left
 
 
 def _line_search(slope: float, curvature: float, penalty: float, shortfall: Floats, gain: Floats) -> float:
