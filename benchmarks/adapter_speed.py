@@ -1,27 +1,34 @@
-"""How fast PPO collects KVFDFit-v0 steps through fitgym's adapter, and through SB3's own loop over envs.
+"""PPO's speed through fitgym's adapter, and through Stable-Baselines3's own loop over envs.
 
-Usage: python benchmarks/adapter_speed.py
+Usage: python benchmarks/adapter_speed.py [--publish]
 """
 
+from functools import partial
+
 import gymnasium as gym
-from report import header, row, seconds
+import torch
+from report import row, seconds, table
 from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 from fitgym.envs.sb3 import SB3VecEnv
 
-ENV, COUNT, STEPS = "fitgym:KVFDFit-v0", 64, 600
+ENVS = 64
+STEPS = 300  # Of each env, which is one episode of KVFDFit-v0.
 
 
-def collection_rate(envs: VecEnv) -> float:
-    """The policy's forward passes count; its updates do not."""
-    model = PPO("MlpPolicy", envs, n_steps=STEPS, seed=0)
-    model.train = lambda: None
-    return COUNT * STEPS / seconds(lambda: model.learn(COUNT * STEPS))
+def steps_per_second(envs: VecEnv, updates: bool) -> float:
+    model = PPO("MlpPolicy", envs, n_steps=STEPS, batch_size=1200, n_epochs=4, seed=0)
+    if not updates:
+        model.train = lambda: None
+    return ENVS * STEPS / seconds(lambda: model.learn(ENVS * STEPS), 2)
 
 
-looped = collection_rate(DummyVecEnv([lambda: gym.make(ENV)] * COUNT))
-native = collection_rate(SB3VecEnv(gym.make_vec(ENV, COUNT)))
-header("PPO on 64 envs", "Steps a second", "Ratio")
-row("`DummyVecEnv`", f"{looped:,.0f}", 1)
-row("`SB3VecEnv`", f"{native:,.0f}", f"{native / looped:.1f}")
+if __name__ == "__main__":
+    torch.set_num_threads(1)  # So small a network is quickest on one.
+    with table("adapter-speed", "PPO's steps a second on 64 envs", "`DummyVecEnv`", "`SB3VecEnv`", "Ratio"):
+        for name in ("KVFDFit-v0", "CartPoleTrack-v0"):
+            for work, updates in [("collecting only", False), ("collecting and learning", True)]:
+                looped = steps_per_second(DummyVecEnv([partial(gym.make, name)] * ENVS), updates)
+                adapted = steps_per_second(SB3VecEnv(gym.make_vec(name, ENVS)), updates)
+                row(f"{name}, {work}", f"{looped:,.0f}", f"{adapted:,.0f}", f"{adapted / looped:.1f}")

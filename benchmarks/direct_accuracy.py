@@ -1,6 +1,6 @@
 """Least squares against SciPy's best of 20 starts, and Bayes against a brute-force posterior.
 
-Usage: python benchmarks/direct_accuracy.py [SEED]
+Usage: python benchmarks/direct_accuracy.py [SEED] [--publish]
 """
 
 import sys
@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 from peers import PRIOR, posterior_mean, scipy_loop
-from report import header, row
+from report import row, table
 from scipy.signal import lfilter
 from threadpoolctl import threadpool_limits
 
@@ -68,6 +68,6 @@ def measure(name: str) -> dict[str, str]:
 if __name__ == "__main__":
     with ProcessPoolExecutor() as pool:
         columns = list(pool.map(measure, kvfd.PAPER_TESTS))
-    header("", *kvfd.PAPER_TESTS)
-    for label in columns[0]:
-        row(label, *(column[label] for column in columns))
+    with table("fit-accuracy", "", *kvfd.PAPER_TESTS):
+        for label in columns[0]:
+            row(label, *(column[label] for column in columns))

@@ -1,6 +1,6 @@
 """How often the DRN's best action is the one with the best true reward, measured through the env.
 
-Usage: python benchmarks/drn_accuracy.py [SEED]
+Usage: python benchmarks/drn_accuracy.py [SEED] [--publish]
 """
 
 import copy
@@ -8,13 +8,14 @@ import sys
 
 import gymnasium as gym
 import numpy as np
-from report import figures, header
+from report import figures, table
 
 from fitgym import kvfd
 from fitgym.networks import Recipe
 
 SEED = int(sys.argv[1]) if len(sys.argv) > 1 else 2027
-PRIOR, STATES = kvfd.PAPER_PRIOR, 4000
+PRIOR = kvfd.PAPER_PRIOR
+STATES = 4000
 
 
 def share_of_best_actions(test: str, offset: float | None, networks: Recipe | None = None) -> float:
@@ -30,14 +31,14 @@ def share_of_best_actions(test: str, offset: float | None, networks: Recipe | No
     return np.mean(np.argmax([step[1] for step in steps], axis=0) == np.argmin(distances, axis=0))
 
 
-header("Best action picked (chance is 12.5%)", *kvfd.PAPER_TESTS)
-for label, offset in [("Random states", None), ("0.05 from the truth", 0.05)]:
-    figures(label, (share_of_best_actions(test, offset) for test in kvfd.PAPER_TESTS), ".0%")
+with table("drn-accuracy", "Best action picked (chance is 12.5%)", *kvfd.PAPER_TESTS):
+    for label, offset in [("Random states", None), ("0.05 from the truth", 0.05)]:
+        figures(label, (share_of_best_actions(test, offset) for test in kvfd.PAPER_TESTS), ".0%")
 
-header("Relaxation, 3 epochs", "Random states", "0.05 from the truth")
-for label, recipe in {
-    "Default form and loss": Recipe(),
-    "Default form, printed loss": Recipe(drn_loss="printed"),
-    "Printed form and loss": Recipe(drn_form="printed", drn_loss="printed"),
-}.items():
-    figures(label, (share_of_best_actions("relaxation", offset, recipe) for offset in (None, 0.05)), ".0%")
+with table("drn-forms", "Relaxation, 3 epochs", "Random states", "0.05 from the truth"):
+    for label, recipe in {
+        "Default form and loss": Recipe(),
+        "Default form, printed loss": Recipe(drn_loss="printed"),
+        "Printed form and loss": Recipe(drn_form="printed", drn_loss="printed"),
+    }.items():
+        figures(label, (share_of_best_actions("relaxation", offset, recipe) for offset in (None, 0.05)), ".0%")

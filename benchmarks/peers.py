@@ -10,45 +10,70 @@ from fitgym.common.arrays import Floats
 PRIOR = kvfd.PAPER_PRIOR
 
 
-def special_function_curve(test: kvfd.Relaxation, theta: Floats) -> Floats:
-    """Ramp-relaxation under a sphere, from the incomplete beta function."""
-    modulus, alpha, tau = theta
-    t, share = test.times, np.minimum(test.ramp / test.times, 1)
+def special_function_curves(test: kvfd.Relaxation, theta: Floats) -> Floats:
+    """Ramp-relaxation under a sphere for parameters (N, 3), from the incomplete beta function."""
+    modulus, alpha, tau = theta.T[:, :, None]
+    t = test.times
+    share = np.minimum(test.ramp / t, 1)
     viscous = (t / tau) ** -alpha * special.rgamma(1 - alpha) * 1.5 * special.beta(1.5, 1 - alpha)
     load = share**1.5 + viscous * special.betainc(1.5, 1 - alpha, share)
     return test.probe.coefficient * modulus * (test.depth * t / test.ramp) ** 1.5 * load
 
 
-class DirectEnv:
-    """Each step computes one scipy.special curve and runs a 3 x 64 LSTM over the 250 residuals."""
+class PlainFitEnvs:
+    """The steps of `count` fitting envs, as arrays. They have no wrapper, reset, observation or info to pay for.
 
-    def __init__(self) -> None:
+    The reward is the fit of the curve or, `with_network`, the output of a 3 by 64 LSTM over the 250 residuals.
+    """
+
+    def __init__(self, count: int, with_network: bool) -> None:
         self.test = kvfd.paper_test("relaxation")
-        self.lstm, self.head = torch.nn.LSTM(1, 64, 3, batch_first=True), torch.nn.Linear(64, 8)
-        truth, self.theta = PRIOR.sample(2, 0)
-        self.curve = special_function_curve(self.test, truth)
+        self.lstm = torch.nn.LSTM(1, 64, 3, batch_first=True).requires_grad_(False) if with_network else None
+        self.theta = PRIOR.sample(count, 0)
+        self.curves = special_function_curves(self.test, PRIOR.sample(count, 1))
 
-    def step(self, action: int) -> float:
-        signs = np.array([action & 1, action >> 1 & 1, action >> 2]) * 2 - 1
+    def step(self, actions: np.ndarray) -> Floats:
+        signs = (actions[:, None] >> np.arange(3) & 1) * 2 - 1
         self.theta = PRIOR.clip(self.theta * (1 + 0.01 * signs))
-        residual = (special_function_curve(self.test, self.theta) - self.curve) / self.curve.max()
-        with torch.inference_mode():
-            states, _ = self.lstm(torch.tensor(residual, dtype=torch.float32).view(1, -1, 1))
-            return float(torch.sigmoid(self.head(states[0, -1]))[action])
+        residuals = (special_function_curves(self.test, self.theta) - self.curves) / self.curves[:, -1:]
+        if self.lstm is None:
+            return -np.log10(np.vecdot(residuals, residuals))
+        states, _ = self.lstm(torch.from_numpy(residuals.astype(np.float32)[..., None]))
+        return states[np.arange(len(actions)), -1, actions].sigmoid().numpy()
 
 
-def scipy_loop(
-    test: kvfd.Test, curves: Floats, special_functions: bool = False, start: Floats = (0.5, 0.5, 0.5)
-) -> Floats:
-    """`least_squares` on each curve from the centre of the box, with fitgym's own fast response unless told."""
+def _residual(unit: Floats, test: kvfd.Test, curve: Floats) -> Floats:
+    """In units of the noise, from fitgym's own compiled response, which is quicker than one on scipy.special."""
+    theta = PRIOR.low + unit * (PRIOR.high - PRIOR.low)
+    return (test.solver(theta[None])[0] - curve) / 1e-7
 
-    def residual(unit: Floats, curve: Floats) -> Floats:
-        theta = PRIOR.low + unit * (PRIOR.high - PRIOR.low)
-        model = special_function_curve(test, theta) if special_functions else test.solver(theta[None])[0]
-        return (model - curve) / 1e-7
 
-    fits = [optimize.least_squares(residual, start, bounds=(0, 1), args=(curve,)).x for curve in curves]
+def scipy_loop(test: kvfd.Test, curves: Floats, start: Floats = (0.5, 0.5, 0.5), **options: str) -> Floats:
+    """`least_squares` on each curve, with the parameters scaled to the unit box."""
+    fits = [optimize.least_squares(_residual, start, bounds=(0, 1), args=(test, y), **options).x for y in curves]
     return PRIOR.from_unit(np.array(fits))
+
+
+def minpack_loop(test: kvfd.Test, curves: Floats) -> Floats:
+    """MINPACK's Levenberg-Marquardt, from the box's centre. It takes no bounds, so it moves the angle of a sine."""
+
+    def residual(angles: Floats, curve: Floats) -> Floats:
+        return _residual((1 + np.sin(angles)) / 2, test, curve)
+
+    angles = [optimize.leastsq(residual, np.zeros(3), args=(curve,), full_output=True)[0] for curve in curves]
+    return PRIOR.from_unit((1 + np.sin(angles)) / 2)
+
+
+def lmfit_loop(test: kvfd.Test, curves: Floats) -> Floats:
+    """lmfit's default method, from the centre of the box."""
+    import lmfit
+
+    def residual(params: lmfit.Parameters, curve: Floats) -> Floats:
+        return _residual(np.array([each.value for each in params.values()]), test, curve)
+
+    start = lmfit.create_params(**{name: {"value": 0.5, "min": 0, "max": 1} for name in PRIOR.names})
+    fits = [lmfit.minimize(residual, start, args=(curve,), calc_covar=False).params for curve in curves]
+    return PRIOR.from_unit(np.array([list(params.valuesdict().values()) for params in fits]))
 
 
 def posterior_mean(test: kvfd.Test, curves: Floats, noise: float, nodes: int = 96) -> Floats:

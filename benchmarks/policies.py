@@ -45,3 +45,13 @@ def play(name: str, policy: Policy, episodes: int, gamma: float = 1.0, **setting
         total, discount = total + discount * rewards[going].sum(), discount * gamma
         going &= ~(terminated | truncated)
     return total / episodes, info
+
+
+class FirstAction:
+    """An outside agent that costs nothing, so that a comparison's time is all fitgym's own."""
+
+    def __init__(self, env: gym.Env, seed: int | None = None) -> None:
+        self.action = env.action_space.start
+
+    def predict(self, observations: np.ndarray) -> tuple[np.ndarray, None]:
+        return np.full(len(observations), self.action), None
