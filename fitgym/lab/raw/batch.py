@@ -64,7 +64,7 @@ def fit_files(paths: Sequence[Path], settings: FileSettings, reporting: Reportin
         if study is not None:
             contents.study = study
             contents.groups_picture = _write_study(folder, study, fits, reporting.use_poor_fits)
-        contents.maps = _draw_maps(folder, fits, settings.fitting.options.model)
+        contents.maps = _draw_maps(folder, fits, settings.fitting.options.model, workers)
         contents.pictures = _draw_fits(folder, fits, settings, reporting.plots, workers)
         write_report(folder.staging / REPORT, contents)
         run.write_settings(folder.staging)
@@ -184,11 +184,12 @@ def _draw_fits(
     return pictures
 
 
-def _draw_maps(folder: OutputFolder, fits: pd.DataFrame, model: str) -> list[tuple[str, Path]]:
+def _draw_maps(folder: OutputFolder, fits: pd.DataFrame, model: str, workers: Workers) -> list[tuple[str, Path]]:
     maps = {source: pixels for source, pixels in maps_in(fits, at_least=2).items() if pixels["E_ref"].notna().any()}
     if not maps:
         return []
-    from fitgym.lab.raw.map_images import write_map
+    from fitgym.lab.image_files import PICTURE
+    from fitgym.lab.raw.map_images import map_files
 
     def is_taken(name: str) -> bool:
         there = folder.path / name
@@ -198,7 +199,11 @@ def _draw_maps(folder: OutputFolder, fits: pd.DataFrame, model: str) -> list[tup
         return (there.exists() and not there.is_dir()) or any(map(folder.is_foreign, written))
 
     names = _free_names([Path(source).resolve().stem[:_LONGEST_STEM] for source, _ in maps], ".map", is_taken)
-    return [
-        (source, write_map(folder.staging / name, source, pixels, model))
-        for ((source, _), pixels), name in zip(maps.items(), names, strict=True)
-    ]
+    sources = [(source, pixels) for (source, _), pixels in maps.items()]
+    with progress_bar("Drawing maps", len(names), delay=1.0) as advance:
+        for name, files in zip(names, workers.map(partial(map_files, model), sources), strict=True):
+            (folder.staging / name).mkdir()
+            for file, content in files.items():
+                (folder.staging / name / file).write_bytes(content)
+            advance(1)
+    return [(source, folder.staging / name / PICTURE) for (source, _), name in zip(sources, names, strict=True)]

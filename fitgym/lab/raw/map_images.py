@@ -1,5 +1,6 @@
 """The rows of a map as images."""
 
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -9,18 +10,20 @@ import xarray as xr
 from fitgym.estimation.dataset import TEXTS, number_names, to_dataset
 from fitgym.estimation.status import STATUSES
 from fitgym.kvfd.materials import material_named
-from fitgym.lab.image_files import PICTURE, write_images
+from fitgym.lab.image_files import write_images
 from fitgym.lab.readers.curves import Grid
 
 
-def write_map(folder: Path, source: str, pixels: pd.DataFrame, model: str) -> Path:
-    """Returns the picture's path."""
+def map_files(model: str, named_pixels: tuple[str, pd.DataFrame]) -> dict[str, bytes]:
+    """By name. A worker may not see the output folder."""
+    source, pixels = named_pixels
     stated = pixels["grid"].iloc[0]
     grid = Grid((stated[0], stated[1]), (stated[2], stated[3])) if stated else None
     attributes = {"file": source.encode(errors="replace").decode(), "model": model, "modulus_kind": "young"}
-    folder.mkdir()
-    write_images(folder, _image(_one_for_each_place(pixels), grid, attributes), grid.pixel_size if grid else None)
-    return folder / PICTURE
+    image = _image(_one_for_each_place(pixels), grid, attributes)
+    with tempfile.TemporaryDirectory() as folder:
+        write_images(Path(folder), image, grid.pixel_size if grid else None)
+        return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
 
 
 def _one_for_each_place(pixels: pd.DataFrame) -> pd.DataFrame:
