@@ -55,6 +55,7 @@ def read(tmp_path, content, **options):
         "time (s),depth (Å),force (nN)\n0.5,2500,1.5\n1,5000,1250.5\n1.5,7500,3\n",
         f"Time_S,Displacement_um,Force_nN\n{BODY}Mean,1,1\n",
         f'Time,Compressive extension,Compressive load\n"(s)","(um)","(nN)"\n{BODY}',
+        f"n,{HEADER}\n1,0.5,0.25,1.5\n2,1,0.5,1250.5\n3,1.5,0.75,3\nTotal,3,1.5,1255\n",
         f"t/s,h/um,F/nN\n{BODY}",
         f"time,depth,force\ns,um,nN\n{BODY}",
         ',force (uN),note,time (ms),depth (nm)\n0,1.5e-3,"a, b",500,250\n1,1.2505,,1000,500\n2,3E-3,c,1500,750\n',
@@ -77,7 +78,7 @@ def test_stress_and_strain(tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("", "no header"),
+        ("", "empty"),
         (BODY, "no header"),
         (HEADER, "no rows"),
         (f"time (s),depth (um),height (um)\n{BODY}", "column of force"),

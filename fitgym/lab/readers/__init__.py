@@ -133,6 +133,8 @@ def read_text(path: Path) -> str:
     with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
         content = file.read(MAX_BYTES + 1)
     check_size(len(content))
+    if not content:
+        raise ValueError("the file is empty")
     text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
     if _CONTROL_CHARACTERS.search(text[:1000]):
         raise ValueError(f"the file is not text, nor of a format that fitgym reads; {_EXPORT_A_CURVE}")

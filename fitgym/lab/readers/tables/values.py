@@ -1,5 +1,6 @@
 """The numbers in a table's chosen columns."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from fitgym.lab.readers.tables.numerals import parse_numbers
 
 _GLIMPSE = 40  # Lines that are read cell by cell, to see how numbers are written.
 _CHUNK = 20_000  # Lines. One odd cell makes only its own chunk slow.
+_SUMMARY = re.compile(r"(total|sum|mean|average|median|min|max|s\.?d\.?|std|stdev)\w*:?", re.IGNORECASE)
 
 
 class Values(NamedTuple):
@@ -47,7 +49,8 @@ def _before_the_footer(lines: list[str], table: Table, columns: list[Column]) ->
     for stop in range(table.stop_line, table.first_line, -1):
         cells = cells_of(lines[stop - 1], table.separator)
         is_full = len(cells) > max(column.index for column in columns) or table.stop_line == len(lines)
-        if is_full and columns[0].index < len(cells) and NUMBER.match(cells[columns[0].index]):
+        is_summary = _SUMMARY.fullmatch(cells[0]) if cells else False
+        if is_full and not is_summary and columns[0].index < len(cells) and NUMBER.match(cells[columns[0].index]):
             return stop
     return table.stop_line
 
