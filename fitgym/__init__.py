@@ -9,8 +9,9 @@ from fitgym.envs.registration import register_envs
 if TYPE_CHECKING:
     from fitgym import agents, kvfd, networks
     from fitgym.common.errors import FitWarning, LearningWarning, SolveError
-    from fitgym.estimation.curve_fitting import curve_fit
     from fitgym.estimation.fitting import fit
+    from fitgym.estimation.functions.curve_fitting import curve_fit
+    from fitgym.estimation.functions.model import Model
     from fitgym.estimation.raw.curve import Curve
     from fitgym.lab.images import plot_images
     from fitgym.lab.readers import read
@@ -22,6 +23,7 @@ __all__ = [
     "Curve",
     "FitWarning",
     "LearningWarning",
+    "Model",
     "SolveError",
     "agents",
     "compare_groups",
@@ -43,7 +45,8 @@ _HOMES = {
     "Curve": "fitgym.estimation.raw.curve",
     "compare_groups": "fitgym.lab.studies.groups",
     "compare_regions": "fitgym.lab.regions",
-    "curve_fit": "fitgym.estimation.curve_fitting",
+    "curve_fit": "fitgym.estimation.functions.curve_fitting",
+    "Model": "fitgym.estimation.functions.model",
     "FitWarning": "fitgym.common.errors",
     "LearningWarning": "fitgym.common.errors",
     "SolveError": "fitgym.common.errors",

@@ -147,6 +147,6 @@ def summed(x, size, rate):
 )
 def test_only_elementwise_functions_are_broadcast(function, broadcasts):
     params = np.random.default_rng(0).uniform(0.5, 2, (9, 2))
-    batched = Batched(function, X, len(X), params / 3)
+    batched = Batched(function, X, len(X), 2).check(params / 3)
     assert batched.broadcasts == broadcasts
     assert batched(params) == pytest.approx(np.array([function(X, *row) for row in params]))

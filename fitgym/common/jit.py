@@ -12,6 +12,7 @@ from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _FAST = {"reassoc", "contract"}  # Reordered sums let loops vectorise; NaN and infinity keep their meaning.
+_LEAN = {"_nrt": False, "no_rewrites": True}
 
 
 def kernel(function: Function) -> Function:
@@ -25,6 +26,16 @@ def kernel(function: Function) -> Function:
 def inner_kernel(function: Function) -> Function:
     """For a function that only kernels call. It needs no way in from Python, which halves the time to compile it."""
     return cast(Function, register_jitable(error_model="numpy", fastmath=_FAST)(function))
+
+
+def lean_kernel(function: Function) -> Function:
+    """As `kernel`, for one that makes no array and counts no references. It compiles in half the time."""
+    return _compiled(function, nogil=True, fastmath=_FAST, no_cfunc_wrapper=True, **_LEAN)
+
+
+def lean_inner_kernel(function: Function) -> Function:
+    """For a function that only lean kernels call."""
+    return cast(Function, register_jitable(error_model="numpy", fastmath=_FAST, forceinline=True, **_LEAN)(function))
 
 
 def inlined_kernel(function: Function) -> Function:

@@ -55,8 +55,8 @@ class Prior:
         self._logarithmic = [i for i, b in enumerate(self.bounds.values()) if isinstance(b, LogUniform)]
         self._origin = self._flattened(self.low)
         self._width = self._flattened(self.high) - self._origin
-        is_log = np.isin(np.arange(len(self.low)), self._logarithmic)
-        self._mapping = np.array([self._origin, self._width, is_log, self.low, self.high])
+        self._is_log = np.isin(np.arange(len(self.low)), self._logarithmic)
+        self._mapping = np.array([self._origin, self._width, self._is_log, self.low, self.high])
 
     def __len__(self) -> int:
         return len(self.names)
@@ -84,10 +84,16 @@ class Prior:
         return _to_unit(rows.reshape(-1, len(self.names)), self._mapping).reshape(rows.shape)
 
     def from_unit(self, unit: Floats) -> Floats:
+        """The inverse of `to_unit`, kept inside the bounds."""
         rows = np.ascontiguousarray(unit, dtype=np.float64).reshape(-1, len(self))
         return _from_unit(rows, self._mapping).reshape(np.shape(unit))
 
+    def slopes(self, params: Floats) -> Floats:
+        """How fast each of `params` (..., k) changes along the unit box."""
+        return np.asarray(np.where(self._is_log, params, 1.0) * self._width)
+
     def clip(self, params: Floats) -> Floats:
+        """The nearest parameters (..., k) inside the bounds."""
         return np.minimum(np.maximum(params, self.low), self.high)
 
     def sample(self, count: int, rng: np.random.Generator | int | None = None) -> Floats:
@@ -96,7 +102,8 @@ class Prior:
 
     def box_error(self, estimates: ArrayLike, truths: ArrayLike) -> float:
         """The RMS of the errors in the unit box, over all parameters and curves."""
-        estimated, true = finite_floats("estimates", estimates), finite_floats("truths", truths)
+        estimated = finite_floats("estimates", estimates)
+        true = finite_floats("truths", truths)
         return float(np.sqrt(np.mean((self.to_unit(estimated) - self.to_unit(true)) ** 2)))
 
     def check(self, name: str, params: Floats) -> None:
@@ -114,6 +121,7 @@ class Prior:
 
     @classmethod
     def from_spec(cls, spec: list[Any]) -> "Prior":
+        """The inverse of `spec`."""
         kinds: dict[str, type[Uniform | LogUniform]] = {"Uniform": Uniform, "LogUniform": LogUniform}
         return cls(**{name: kinds[kind](low, high) for name, kind, low, high in spec})
 

@@ -1,6 +1,7 @@
 """The names in a result, and the one way that results become a Dataset."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 ENDS = ("", "_low", "_high")
 TEXTS = ("status", "message")
+Describe = Callable[[int], tuple[str, str]]
+"""From flags to the `TEXTS`."""
 _UNITS = {"E": "Pa", "tau": "s", "t_ref": "s", "contact_time": "s", "suggested_thickness": "m"}
 
 
@@ -42,35 +45,45 @@ def packed(summary: Summary, t_ref: float, r2: Floats, thickness: Floats | float
 
 def unpacked(rows: Any, material: Material) -> dict[str, Any]:
     """The variables in `packed` rows (..., columns), which may be a Dask array."""
-    variables = {name: rows[..., index] for index, name in enumerate(number_names(material))}
+    return variables_of(rows, number_names(material), partial(describe, modulus_name=material.prior.names[0]))
+
+
+def variables_of(rows: Any, names: Sequence[str], describe_flags: Describe) -> dict[str, Any]:
+    """From rows that hold the numbers with those `names`, and then the flags that stand for the `TEXTS`."""
+    variables = {name: rows[..., index] for index, name in enumerate(names)}
     flags = rows[..., -1]
     for part, name in enumerate(TEXTS):
         if hasattr(flags, "dask"):
-            meta = np.empty((0,) * flags.ndim, object)
-            variables[name] = flags.map_blocks(_texts, material.prior.names[0], part, meta=meta)
+            variables[name] = flags.map_blocks(_texts, describe_flags, part, meta=np.empty((0,) * flags.ndim, object))
         else:
-            variables[name] = _texts(flags, material.prior.names[0], part)
+            variables[name] = _texts(flags, describe_flags, part)
     return variables
 
 
-def _texts(flags: NDArray[Any], modulus_name: str, part: int) -> NDArray[np.object_]:
+def _texts(flags: NDArray[Any], describe_flags: Describe, part: int) -> NDArray[np.object_]:
     distinct, places = np.unique(flags.astype(np.int64), return_inverse=True)
-    texts = np.array([describe(each, modulus_name)[part] for each in distinct.tolist()], dtype=object)
+    texts = np.array([describe_flags(each)[part] for each in distinct.tolist()], dtype=object)
     return texts[places.ravel()].reshape(flags.shape)
 
 
 def to_dataset(
-    variables: Mapping[str, Any], dims: tuple[Any, ...], coords: Mapping[Any, Any], settings: Mapping[str, Any]
+    variables: Mapping[str, Any],
+    dims: tuple[Any, ...],
+    coords: Mapping[Any, Any],
+    settings: Mapping[str, Any],
+    units: Mapping[str, str] | None = None,
 ) -> "xr.Dataset":
-    """With units, the `settings` and the versions as attributes."""
+    """With units, the `settings` and the versions as attributes. By default the units are a viscoelastic fit's."""
     import xarray as xr  # Fitting a file of one curve needs none.
 
-    labelled = {name: (dims, values, _attributes(name, values)) for name, values in variables.items()}
+    labelled = {name: (dims, values, _attributes(name, values, units)) for name, values in variables.items()}
     versions = {"fitgym_version": __version__, "format_version": FORMAT_VERSION}
     return xr.Dataset(labelled, coords, {**settings, **versions})
 
 
-def _attributes(name: str, values: Any) -> dict[str, str]:
+def _attributes(name: str, values: Any, units: Mapping[str, str] | None) -> dict[str, str]:
+    if units is not None:
+        return {"units": units[name]} if name in units else {}
     if values.dtype == object or name in ("contact_position", "max_depth"):  # Those are in metres or are strains.
         return {}
     return {"units": next((unit for start, unit in _UNITS.items() if name.startswith(start)), "1")}

@@ -8,15 +8,17 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from fitgym import kvfd
-from fitgym.common.arrays import as_floats, check_between, check_choice, check_count
+from fitgym.common.arrays import check_between, check_choice, check_count
 from fitgym.common.threads import one_blas_thread
 from fitgym.envs.fitting.search import Problem, Steps
 from fitgym.estimation.arrays import given_curves
-from fitgym.estimation.blocks import fit_array, fit_lazily
+from fitgym.estimation.blocks import fit_curves
 from fitgym.estimation.dataset import to_dataset, unpacked
 from fitgym.estimation.engines import BASELINE_TERMS
 from fitgym.estimation.estimate import GLOBAL_WEIGHTS
-from fitgym.estimation.pooling import MAX_RADIUS
+from fitgym.estimation.functions.model import Model
+from fitgym.estimation.functions.model_fitting import fit_model
+from fitgym.estimation.pooling import MAX_RADIUS, check_poolable
 from fitgym.estimation.prepared import Estimator, basis_of, check_method
 from fitgym.kvfd.materials import material_named
 from fitgym.kvfd.paper import as_test
@@ -27,7 +29,7 @@ if TYPE_CHECKING:
 
 
 def fit(
-    test: kvfd.Test | str,
+    test: kvfd.Test | Model | str,
     curves: ArrayLike,
     method: str = "bayes",
     *,
@@ -41,14 +43,15 @@ def fit(
     steps: Steps = "whitened",
     networks: "NetworkSource" = None,
 ) -> xr.Dataset:
-    """Fit a viscoelastic model to `curves` (..., len(test.times)), in SI units.
+    """Fit a viscoelastic model to `curves` (..., len(test.times)) in SI units, or a `Model` of your own.
 
     Args:
-        test: How the curves were measured, or the name of a paper test.
+        test: How the curves were measured, or the name of a paper test. Or a `Model`, which takes none of `model`,
+            `prior`, `reference_time`, `thickness` and `baseline`.
         curves: One curve or an array of them, which is read a block at a time. A DataArray keeps its leading
             dimensions and coordinates, and its `units` are converted. A Dask array gives a lazy result.
-        method: "bayes" (the posterior mean) or "least-squares"; for KVFD also "dqmp", or "q-learning" (DQMP with no
-            hidden reward).
+        method: "bayes" (the posterior mean) or "least-squares"; for KVFD and a `Model` also "dqmp", or
+            "q-learning" (DQMP with no hidden reward).
         model: The material: "kvfd", "power-law", "sls" (the standard linear solid) or "zener" (fractional).
         prior: What is known beforehand. The default holds any real material.
         reference_time: The seconds at which `E_ref` and `alpha_ref` are given; by default a tenth of the test's length.
@@ -62,23 +65,33 @@ def fit(
 
     Returns:
         The material's parameters, `E_ref` and `alpha_ref`, each with `_low` and `_high` for a 95% interval, then
-        `t_ref`, `r2`, an indenter's `suggested_thickness`, `status` and `message`. In a batch, a curve that cannot be
-        fitted has the status "failed"; alone, it raises ValueError.
+        `t_ref`, `r2`, an indenter's `suggested_thickness`, `status` and `message`. For a `Model`: its parameters
+        with their intervals, `r2`, `status` and `message`. In a batch, a curve that cannot be fitted has
+        the status "failed"; alone, it raises ValueError.
     """
+    check_count("pool", pool, 0, MAX_RADIUS)
+    if threads is not None:
+        check_count("threads", threads)
+    if isinstance(test, Model):
+        viscoelastic = {
+            "model": model != "kvfd",
+            "prior": prior is not None,
+            "reference_time": reference_time is not None,
+            "thickness": thickness is not None,
+            "baseline": baseline is not False,
+        }
+        if given_names := [name for name, is_given in viscoelastic.items() if is_given]:
+            raise ValueError(f"{given_names[0]} is for a viscoelastic test; a Model has its own function and bounds")
+        return _unless_failed(fit_model(test, curves, method, pool, threads, steps, networks))
     test = as_test(test)
     if thickness is not None:
         test = replace(test, probe=on_layer(test.probe, thickness))  # type: ignore[type-var]
     material = material_named(model)(test.time_scale, prior)
     check_method(method, type(material))
-    check_count("pool", pool, 0, MAX_RADIUS)
-    if threads is not None:
-        check_count("threads", threads)
     t_ref = test.time_scale if reference_time is None else reference_time
     check_between("reference_time (s)", t_ref, 0)
     given = given_curves(curves, test)
-    shape = given.array.shape
-    if pool and len(shape) < 3:
-        raise ValueError(f"pooling needs an image, (..., rows, columns, times), but the curves have shape {shape}")
+    check_poolable(given.array.shape, pool)
     estimator = Estimator(test, material, method, float(t_ref), _baseline_terms(baseline))
     if method in GLOBAL_WEIGHTS and (networks is not None or steps != "whitened" or not estimator.is_measured):
         if estimator.baseline:
@@ -91,18 +104,16 @@ def fit(
         with one_blas_thread():  # Idle BLAS threads spin for a while, and would slow the threads that fit.
             _ = estimator.engine
 
-    if len(shape) == 1:
-        rows = fit_array(as_floats("curves", given.array)[None], estimator, 0, given.scale)[0]
-    elif hasattr(given.array, "dask"):
-        rows = fit_lazily(given.array, estimator, pool, given.scale)
-    else:
-        rows = fit_array(given.array, estimator, pool, given.scale, threads)
+    rows = fit_curves(given, estimator, pool, threads)
     settings = {"method": method, "model": model, "test": repr(test), "prior": repr(material.prior), "pool": pool}
     variables = unpacked(rows, material)
     if test.probe.bonded:
         del variables["suggested_thickness"]
-    result = to_dataset(variables, given.dims, given.coords, settings)
-    if len(shape) == 1 and result["status"] == "failed":
+    return _unless_failed(to_dataset(variables, given.dims, given.coords, settings))
+
+
+def _unless_failed(result: xr.Dataset) -> xr.Dataset:
+    if result["status"].ndim == 0 and result["status"] == "failed":
         raise ValueError(result["message"].item())
     return result
 

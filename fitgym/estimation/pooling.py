@@ -21,6 +21,11 @@ _SPLITS = 3  # Left from right, top from bottom, and the middle from around it.
 _BLUR = 0.4  # Of the contrast, as a standard deviation. Two of them reach a pixel that is outnumbered at a corner.
 
 
+def check_poolable(shape: tuple[int, ...], radius: int) -> None:
+    if radius and len(shape) < 3:
+        raise ValueError(f"pooling needs an image, (..., rows, columns, samples), but the curves have shape {shape}")
+
+
 def reach(radius: int) -> int:
     """How many pixels away the data can change a pixel's result."""
     return 2 * radius

@@ -16,29 +16,30 @@ _MOST_PIXELS = 600  # Along one side of a panel. More would not show.
 
 
 def plot_images(result: xr.Dataset, background: ArrayLike | None = None) -> Figure:
-    """E_ref, alpha_ref and the parameters of a fitted image or map, over any `background`, which is stretched to fit.
+    """A panel for each parameter of a fitted image or map, and for a material's E_ref and alpha_ref.
 
     Pixels whose status gives no trust in a value are grey, or show the background.
+
+    Args:
+        result: What `fitgym.fit` returned for an image, or `fitgym.fit_recording` for a map.
+        background: A picture to draw the panels over. It is stretched to fit.
     """
-    if result["E_ref"].dims == ("curve",) and "row" in result.coords:  # A map's row 0 is at the bottom.
+    if result["status"].dims == ("curve",) and "row" in result.coords:  # A map's row 0 is at the bottom.
         result = result.set_index(curve=["row", "column"]).unstack().sortby("column").sortby("row", ascending=False)
-    if result["E_ref"].ndim != 2:
+    if result["status"].ndim != 2:
         raise ValueError(f"an image has two dimensions, but this result has {dict(result.sizes)}")
-    sizes = result["E_ref"].sizes
+    sizes = result["status"].sizes
     result = result.assign_coords({dim: result[dim] for dim in sizes})
     result = result.isel({dim: slice(None, None, -(-size // _MOST_PIXELS)) for dim, size in sizes.items()}).compute()
-    (y, y_label), (x, x_label) = (_axis(result, dim) for dim in result["E_ref"].dims)
+    (y, y_label), (x, x_label) = (_axis(result, dim) for dim in result["status"].dims)
     extent = (*_edges(x), *_edges(y)[::-1])
-    t_ref = float(result["t_ref"].max())
-    titles = {"E_ref": f"E at {t_ref:.3g} s (Pa)", "alpha_ref": f"alpha_ref at {t_ref:.3g} s"}
-    titles |= {"E0": "E0 (Pa)", "E1": "E1 (Pa)", "tau": "tau (s)"}
     names = quantities_in(result)
-    columns = 2 if len(names) == 4 else 3
+    columns = 2 if len(names) == 4 else min(len(names), 3)
     rows = -(-len(names) // columns)
     figure = Figure(figsize=(4.8 * columns, 3.8 * rows), layout="compressed")
     panels = [figure.add_subplot(rows, columns, number + 1) for number in range(len(names))]
     for axes, name in zip(panels, names, strict=True):
-        title = titles.get(name, name)
+        title = _title(result, name)
         values = np.ma.masked_where(~trusted(result, name), result[name].to_numpy())
         if background is not None:
             axes.imshow(np.asarray(background), cmap="gray", extent=extent)
@@ -53,6 +54,15 @@ def plot_images(result: xr.Dataset, background: ArrayLike | None = None) -> Figu
         if values.count():
             figure.colorbar(shown, label=title, extend="both")
     return figure
+
+
+def _title(result: xr.Dataset, name: str) -> str:
+    if "parameters" in result.attrs:
+        unit = result[name].attrs.get("units")
+        return f"{name} ({unit})" if unit else name
+    t_ref = float(result["t_ref"].max())
+    titles = {"E_ref": f"E at {t_ref:.3g} s (Pa)", "alpha_ref": f"alpha_ref at {t_ref:.3g} s"}
+    return (titles | {"E0": "E0 (Pa)", "E1": "E1 (Pa)", "tau": "tau (s)"}).get(name, name)
 
 
 def _axis(result: xr.Dataset, dim: Any) -> tuple[NDArray[Any], str]:

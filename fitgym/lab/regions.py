@@ -8,6 +8,7 @@ from scipy import stats
 
 from fitgym.common.arrays import Bools, Floats
 from fitgym.estimation.estimate import REFERENCE_VALUES
+from fitgym.estimation.functions.findings import allows
 
 _FEWEST_PIXELS = 3
 _WITHOUT_TAU = (*REFERENCE_VALUES, "alpha")  # What a curve can determine even if it leaves tau open.
@@ -15,13 +16,17 @@ _IN_ORDER = (*_WITHOUT_TAU, "E0", "E1", "tau")
 
 
 def quantities_in(result: xr.Dataset) -> list[str]:
-    """The variables that have an interval and belong to the material, the best determined first."""
+    """A `Model`'s parameters, or a material's variables that have an interval, the best determined first."""
+    if "parameters" in result.attrs:
+        return [name for name in result.attrs["parameters"].split() if name in result]
     return [name for name in _IN_ORDER if name in result]
 
 
 def trusted(result: xr.Dataset, name: str) -> Bools:
     """Where the status allows the variable `name` to be used."""
     status = result["status"].to_numpy()
+    if "parameters" in result.attrs:
+        return np.isin(status, [each for each in set(status.ravel().tolist()) if allows(each, name)])
     usable: Bools = (status == "ok") | ((status == "tau-unidentified") & (name in _WITHOUT_TAU))
     return usable
 
@@ -31,8 +36,13 @@ def compare_regions(result: xr.Dataset, first: ArrayLike, second: ArrayLike) -> 
 
     Only trusted pixels count. Pooled pixels share data, so the interval and the p value use only pixels that
     are further apart than the pooling reaches.
+
+    Args:
+        result: What `fitgym.fit` returned for an image.
+        first, second: Masks of the image's shape, which do not overlap. The difference is the second less the first.
     """
-    masks, shape = [np.asarray(first), np.asarray(second)], result["E_ref"].shape
+    masks = [np.asarray(first), np.asarray(second)]
+    shape = result["status"].shape
     for mask in masks:
         if mask.dtype != bool or mask.shape != shape or not mask.any():
             raise ValueError(
@@ -40,12 +50,14 @@ def compare_regions(result: xr.Dataset, first: ArrayLike, second: ArrayLike) -> 
             )
     if (masks[0] & masks[1]).any():
         raise ValueError("the two regions overlap")
-    result, apart = result.compute(), np.zeros(shape, dtype=bool)
+    result = result.compute()
+    apart = np.zeros(shape, dtype=bool)
     spacing = 2 * int(result.attrs.get("pool", 0)) + 1
     np.atleast_2d(apart)[..., ::spacing, ::spacing] = True
     rows = {}
     for name in quantities_in(result):
-        values, usable = result[name].to_numpy(), trusted(result, name)
+        values = result[name].to_numpy()
+        usable = trusted(result, name)
         ours, theirs = (values[mask & usable] for mask in masks)
         medians = [float(np.median(each)) if each.size else np.nan for each in (ours, theirs)]
         error, p_value = _uncertainty(*(values[mask & usable & apart] for mask in masks))

@@ -1,6 +1,6 @@
 """Least squares inside a model's prior, and whether different parameters there give one curve."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from fitgym.solvers.fitting.levenberg_marquardt import Linearisation, Solution, 
 _DIFFERENCE = 1e-7  # In the unit box.
 _LONGEST_MOVE = 0.5
 _SAME_CURVE = 1e-8  # Of the curve's size.
-_SAME_POINT = 1e-3  # In the unit box.
-_EXACT_FITS = 48  # If none of this many is a twin, twins are rare or absent.
+SAME_POINT = 1e-3  # In the unit box.
+EXACT_FITS = 48  # If none of this many is a twin, twins are rare or absent.
 _STARTS_A_ROUND = 64
 _MOST_ROUNDS = 32
 _SURVEY = 2048
@@ -53,25 +53,32 @@ def fit_in_box(
     return solution, calls
 
 
+def exact_refits(curves_at: UnitCurves, k: int, most_rounds: int) -> Iterator[tuple[Floats, Floats]]:
+    """Rounds of points (n, k), each with where a search from elsewhere ended that fits its clean curve exactly."""
+    rng = np.random.default_rng(0)
+    survey = rng.random((_SURVEY, k))
+    surveyed = curves_at(survey)
+    for _ in range(most_rounds):
+        truths = rng.random((_STARTS_A_ROUND, k))
+        targets = curves_at(truths)
+        distances = np.nan_to_num(squared_norm(surveyed) - 2 * targets @ surveyed.T, nan=np.inf)
+        starts = survey[distances.argmin(axis=1)]
+        solution, _ = fit_in_box(curves_at, targets, starts, np.full(len(starts), 50 * (k + 1)), 1e-6)
+        exact = solution.residual_ss <= _SAME_CURVE**2 * squared_norm(targets)
+        yield truths[exact], solution.params[exact]
+
+
 def has_twins(curves_at: UnitCurves, k: int) -> bool:
     """Whether different points of the unit box give one curve, as when two peaks can swap or only a product counts.
 
     Clean curves are fitted from elsewhere, until an exact fit is not the truth, or many are. A function so hard
     that few fits are exact counts as having twins, since that is the safe answer.
     """
-    rng = np.random.default_rng(0)
-    survey = rng.random((_SURVEY, k))
-    surveyed = curves_at(survey)
     exact_fits = 0
-    for _ in range(_MOST_ROUNDS):
-        truths = rng.random((_STARTS_A_ROUND, k))
-        targets = curves_at(truths)
-        starts = survey[(squared_norm(surveyed) - 2 * targets @ surveyed.T).argmin(axis=1)]
-        solution, _ = fit_in_box(curves_at, targets, starts, np.full(len(starts), 50 * (k + 1)), 1e-6)
-        exact = solution.residual_ss <= _SAME_CURVE**2 * squared_norm(targets)
-        if (np.abs(solution.params - truths)[exact] > _SAME_POINT).any():
+    for truths, found in exact_refits(curves_at, k, _MOST_ROUNDS):
+        if (np.abs(found - truths) > SAME_POINT).any():
             return True
-        exact_fits += int(exact.sum())
-        if exact_fits >= _EXACT_FITS:
+        exact_fits += len(truths)
+        if exact_fits >= EXACT_FITS:
             return False
     return True

@@ -18,18 +18,20 @@ def find_faults(curves: Floats, usual_shape: Floats) -> Ints:
     """A number for `describe_fault` for each of `curves` (N, samples), or 0. `usual_shape` is a unit vector."""
     faults = np.zeros(len(curves), np.int64)
     for n in range(len(curves)):
-        energy = overlap = change = 0.0
+        total_ss = 0.0
+        overlap = 0.0
+        change = 0.0
         for i in range(curves.shape[1]):
-            energy += curves[n, i] * curves[n, i]
+            total_ss += curves[n, i] * curves[n, i]
             overlap += curves[n, i] * usual_shape[i]
             change += abs(curves[n, i] - curves[n, 0])
-        if not np.isfinite(energy) and not np.isfinite(curves[n]).all():
+        if not np.isfinite(total_ss) and not np.isfinite(curves[n]).all():
             faults[n] = _MISSING + np.argmin(np.isfinite(curves[n]))
         elif change <= 1e-12 * curves.shape[1] * abs(curves[n, 0]):
             faults[n] = _FLAT
-        elif not 1e-200 < energy < 1e200:
+        elif not 1e-200 < total_ss < 1e200:
             faults[n] = _OUT_OF_RANGE
-        elif overlap < -np.sqrt(energy / 2):
+        elif overlap < -np.sqrt(total_ss / 2):
             faults[n] = _WRONG_SIGN
     return faults
 
@@ -40,4 +42,4 @@ def describe_fault(fault: int) -> str:
 
 def check_samples(shape: tuple[int, ...], samples: int) -> None:
     if tuple(shape[-1:]) != (samples,):
-        raise ValueError(f"curves must have shape (..., {samples}), one value for each time, got {tuple(shape)}")
+        raise ValueError(f"curves must have shape (..., {samples}), one value for each sample, got {tuple(shape)}")

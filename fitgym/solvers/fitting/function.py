@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from fitgym.common.arrays import Floats
+from fitgym.solvers.fitting.compiled.program import Program, compile_trace
 from fitgym.solvers.fitting.tracing import Trace, trace
 
-MAX_PARAMETERS = 10
-_CHECKED_POINTS = 3
 Function = Callable[..., Any]
+_CHECKED_POINTS = 3
+_SAME_VALUES = 1e-12  # Of a curve's largest value.
+_DOUBLE_PRECISION = float(np.finfo(np.float64).eps)
 _DOMAIN_ERRORS = (ArithmeticError, ValueError)  # What math.log and its kin raise, where NumPy gives NaN.
 
 
@@ -27,20 +29,32 @@ def parameter_names(function: Function) -> list[str] | None:
     return [each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)][1:]
 
 
-def check_parameter_count(count: int) -> None:
-    if not 1 <= count <= MAX_PARAMETERS:
-        raise ValueError(f"a function needs from 1 to {MAX_PARAMETERS} parameters, for 2**k moves, but has {count}")
+def samples_of(function: Function, x: Any, trials: Floats) -> int:
+    """The length of the function's curves, from the first of `trials` (several, k) at which it is defined."""
+    for params in trials:
+        try:
+            with np.errstate(all="ignore"):
+                shape = np.shape(function(x, *params))
+        except _DOMAIN_ERRORS as error:
+            cause = error
+        except Exception as error:
+            raise ValueError(f"the function raises {error!r} at {params.tolist()}") from error
+        else:
+            if len(shape) > 1:
+                raise ValueError(f"the function must return one curve, of shape (samples,), but gave {shape}")
+            return shape[0] if shape else 1
+    raise ValueError(f"the function raises {cause!r} at {trials[-1].tolist()}, and wherever else it was tried")
 
 
 class Batched:
-    """Maps parameters (N, k) to curves (N, samples), with NaN where the function is not defined.
+    """Maps k parameters (N, k) to curves (N, samples), with NaN where the function is not defined.
 
-    The function itself only ever gets one set of parameters, from one thread at a time. If it is elementwise, its
-    trace does the work instead, once it has agreed with the function at `trials` (several, k). At least one of those
-    must give a finite curve.
+    The function itself only ever gets one set of parameters, from one thread at a time. If it is elementwise, and
+    `may_trace`, its trace does the work instead: compiled if the machine has its operations, or else in NumPy.
+    Trust neither before `check` or `confirms` has compared them with the function.
     """
 
-    def __init__(self, function: Function, x: Any, samples: int, trials: Floats) -> None:
+    def __init__(self, function: Function, x: Any, samples: int, k: int, may_trace: bool = True) -> None:
         if not callable(function):
             raise ValueError(f"the model must be a function f(x, *params), got {function!r}")
         self._function = function
@@ -48,28 +62,30 @@ class Batched:
         self._samples = samples
         self._lock = threading.RLock()
         self._last_error: Exception | None = None
+        self._last_call: tuple[list[float], Floats] = ([], np.empty(0))
         self._trace: Trace | None = None
-        self.precision = float(np.finfo(np.float64).eps)
+        self.program: Program | None = None
+        self.precision = _DOUBLE_PRECISION
         """Of the numbers that the function returns."""
-        with np.errstate(all="ignore"):
-            recorded = trace(function, x, trials.shape[1])
-            chosen, curves = self._finite_trials(trials)
-            if recorded is not None and len(chosen) == _CHECKED_POINTS and _agrees(recorded, chosen, curves):
-                self._trace = recorded
+        self.calls = int(may_trace)
+        """Of the function itself."""
+        if may_trace:
+            with np.errstate(all="ignore"):
+                self._trace = trace(function, _as_arrays(x), k)
+        if self._trace is not None:
+            self.program = compile_trace(self._trace, samples)
 
     @property
     def broadcasts(self) -> bool:
         return self._trace is not None
 
     def __call__(self, params: Floats) -> Floats:
+        if self.program is not None:
+            return self.program.curves(params)
+        if self._trace is None:
+            return self._called(params)
         with np.errstate(all="ignore"):
-            if self._trace is not None:
-                return np.ascontiguousarray(self._trace(params), dtype=np.float64)
-            curves = np.empty((len(params), self._samples))
-            with self._lock:
-                for curve, row in zip(curves, params, strict=True):
-                    curve[:] = self._single(row)  # A copy, since the function may refill one array.
-            return curves
+            return np.ascontiguousarray(self._trace(params), dtype=np.float64)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_lock"}
@@ -77,22 +93,55 @@ class Batched:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.RLock())
 
-    def _finite_trials(self, trials: Floats) -> tuple[Floats, Floats]:
+    def confirms(self, params: Floats) -> bool:
+        """Whether the function itself has finite curves at `params` (N, k), and they are those that this gives."""
+        return self._gives(params, self._called(params))
+
+    def check(self, trials: Floats) -> "Batched":
+        """Require a finite curve at one of `trials` (several, k), and drop any shortcut that disagrees with it."""
         chosen = []
         curves = []
         for params in trials:
-            curve = self(params[None])[0]
+            curve = self._called(params[None])[0]
             if np.isfinite(curve).all():
                 chosen.append(params)
                 curves.append(curve)
-            if len(chosen) == _CHECKED_POINTS:
+            if len(chosen) == (_CHECKED_POINTS if self.broadcasts else 1):
                 break
         if not chosen:
             cause = f"raises {self._last_error!r}" if self._last_error else "returns NaN or infinity"
             raise ValueError(f"the function {cause} at {trials[0].tolist()}, and wherever else it was tried")
-        return np.array(chosen), np.array(curves)
+        if self.program is not None and not self._gives(np.array(chosen), np.array(curves)):
+            self.program = None
+        if self.program is None and self.broadcasts and not self._gives(np.array(chosen), np.array(curves)):
+            self._trace = None
+        return self
+
+    def _gives(self, params: Floats, curves: Floats) -> bool:
+        if self.program is not None:
+            own = self.program.curves(params)
+        else:
+            try:
+                with np.errstate(all="ignore"):
+                    own = curves if self._trace is None else self._trace(params)
+            except (TypeError, ValueError):
+                return False
+        if own.shape != curves.shape or own.dtype != np.float64:
+            return False
+        return bool(np.abs(own - curves).max() <= _SAME_VALUES * np.abs(curves).max() < np.inf)
+
+    def _called(self, params: Floats) -> Floats:
+        curves = np.empty((len(params), self._samples))
+        with self._lock, np.errstate(all="ignore"):
+            for index, values in enumerate(params.tolist()):
+                if values != self._last_call[0]:
+                    # A copy, since the function may refill one array.
+                    self._last_call = (values, np.array(self._single(params[index]), np.float64))
+                curves[index] = self._last_call[1]
+        return curves
 
     def _single(self, params: Floats) -> Any:
+        self.calls += 1
         try:
             returned = self._function(self._x, *params)
         except _DOMAIN_ERRORS as error:
@@ -103,18 +152,15 @@ class Batched:
         curve = np.asarray(returned)
         if curve.dtype.kind not in "fiub":
             raise ValueError(f"the function must return real numbers, but gave {curve.dtype}: {returned!r:.60}")
-        if curve.shape not in ((), (self._samples,)):
+        if curve.shape not in ((self._samples,), (), (1,)):
             raise ValueError(f"the function must return shape ({self._samples},), as y has, but gave {curve.shape}")
-        if curve.dtype.kind == "f" and curve.itemsize < 8:
+        if curve.itemsize < 8 and curve.dtype.kind == "f":
             self.precision = float(np.finfo(curve.dtype).eps)
         return curve
 
 
-def _agrees(recorded: Trace, params: Floats, curves: Floats) -> bool:
-    try:
-        together = recorded(params)
-    except (TypeError, ValueError):
-        return False
-    if together.shape != curves.shape or together.dtype != np.float64:
-        return False
-    return bool(np.abs(together - curves).max() <= 1e-12 * np.abs(curves).max())
+def _as_arrays(x: Any) -> Any:
+    """A trace cannot pass through pandas, so it gets a Series as an array, and a DataFrame as a dict of them."""
+    if not hasattr(x, "iloc"):
+        return x
+    return x.to_numpy() if x.ndim == 1 else {name: column.to_numpy() for name, column in x.items()}

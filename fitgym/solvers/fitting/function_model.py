@@ -11,9 +11,12 @@ from fitgym.common.arrays import Floats, as_floats, finite_floats
 from fitgym.common.priors import LogUniform, Prior, Uniform
 from fitgym.common.storage import fingerprint
 from fitgym.solvers.fitting.box_fits import has_twins
-from fitgym.solvers.fitting.function import Batched, Function, check_parameter_count, parameter_names
+from fitgym.solvers.fitting.function import Batched, Function, parameter_names
 
 MAX_POINTS = 20_000
+MAX_PARAMETERS = 100
+MAX_MOVED_PARAMETERS = 10  # In an env, which has 2**k actions.
+UNBOUNDED = (-np.inf, np.inf)
 _SURVEY = 2048
 _MARGIN = 1e-9  # Of the box. Many functions are not defined on a bound itself, such as a width of 0.
 _HAS_TWINS: dict[str, bool] = {}  # By fingerprint, since a run makes one env many times.
@@ -25,7 +28,6 @@ def as_prior(function: Function, bounds: Any) -> Prior:
     if isinstance(bounds, dict):
         bounds = Prior(**bounds)
     if isinstance(bounds, Prior):
-        check_parameter_count(len(bounds))
         if names is None:
             return bounds
         if set(bounds.names) != set(names[: len(bounds)]):
@@ -33,13 +35,16 @@ def as_prior(function: Function, bounds: Any) -> Prior:
         return Prior(**{name: bounds.bounds[name] for name in names[: len(bounds)]})
     low, high = limits(bounds, None if names is None else len(names))
     if not np.isfinite(high - low).all():
-        raise ValueError(f"networks learn from curves across the bounds, so all must be finite, got {bounds!r}")
+        raise ValueError(f"the bounds serve as a prior, so all must be finite, got {bounds!r}")
     labels = names if names and len(names) >= len(low) else [f"p{index}" for index in range(len(low))]
     return Prior(**{name: Uniform(a, b) for name, a, b in zip(labels, low.tolist(), high.tolist(), strict=False)})
 
 
 def limits(bounds: Any, count: int | None) -> tuple[Floats, Floats]:
     """SciPy's `(lows, highs)` as two arrays. Where both are single numbers, there are `count` parameters."""
+    if bounds is UNBOUNDED and count is not None and 1 <= count <= MAX_PARAMETERS:  # Checks would slow a single fit.
+        high = np.full(count, np.inf)
+        return -high, high
     try:
         low, high = np.broadcast_arrays(*(as_floats("bounds", side) for side in _sides(bounds)))
     except (TypeError, ValueError):
@@ -49,8 +54,10 @@ def limits(bounds: Any, count: int | None) -> tuple[Floats, Floats]:
     if low.ndim == 0:
         if count is None:
             raise ValueError("the number of parameters is not known; give p0, or bounds for each")
-        low, high = np.full(count, low), np.full(count, high)
-    check_parameter_count(low.size)
+        low = np.full(count, low)
+        high = np.full(count, high)
+    if not 1 <= low.size <= MAX_PARAMETERS:
+        raise ValueError(f"a function needs from 1 to {MAX_PARAMETERS} parameters, but has {low.size}")
     if low.ndim != 1 or not (low < high).all():
         raise ValueError(f"each lower bound must be below its upper bound, got {low.tolist()} and {high.tolist()}")
     return low.copy(), high.copy()
@@ -73,16 +80,23 @@ class FunctionModel:
     series = None
 
     def __init__(self, function: Function, x: ArrayLike, bounds: Any, name: str | None = None) -> None:
-        self.points, self.bounds, self.name = finite_floats("x", x).copy(), as_prior(function, bounds), name
+        self.points = finite_floats("x", x).copy()
+        self.bounds = as_prior(function, bounds)
+        self.name = name
+        k = len(self.bounds)
+        if k > MAX_MOVED_PARAMETERS:
+            raise ValueError(f"a search by 2**k moves needs from 1 to {MAX_MOVED_PARAMETERS} parameters, but has {k}")
         if self.points.ndim not in (1, 2) or self.points.shape[-1] > MAX_POINTS:
             raise ValueError(f"x must have shape (samples,) or (m, samples), with up to {MAX_POINTS:,} samples")
         self.x = self.points if self.points.ndim == 1 else np.arange(self.points.shape[1], dtype=np.float64)
         self.prior = Prior(**dict.fromkeys(self.bounds.names, LogUniform(1, math.e)))
         survey = self.prior.sample(_SURVEY, 0)
-        self._curves = Batched(function, self.points, len(self.x), self.theta(survey[:64]))
-        self.cost = 5.0 * len(self.prior) if self._curves.broadcasts else 5.0 * len(self.prior) + 3e4 / len(self.x)
-        mixtures, sizes = np.zeros(4), []
-        rng, weights = np.random.default_rng(1), np.random.default_rng(2).random((len(self.x), 4))
+        self._curves = Batched(function, self.points, len(self.x), k).check(self.theta(survey[:64]))
+        self.cost = 5.0 * k if self._curves.broadcasts else 5.0 * k + 3e4 / len(self.x)
+        mixtures = np.zeros(4)
+        sizes = []
+        rng = np.random.default_rng(1)
+        weights = np.random.default_rng(2).random((len(self.x), 4))
         for block in np.array_split(survey, 16):
             curves = self.response(block)
             sizes.append(np.sqrt(np.mean(curves**2, axis=1)))

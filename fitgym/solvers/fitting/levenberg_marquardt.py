@@ -12,17 +12,28 @@ from typing import NamedTuple
 import numpy as np
 
 from fitgym.common.arrays import Bools, Floats, Ints
-from fitgym.common.jit import inner_kernel, kernel
+from fitgym.common.jit import lean_inner_kernel, lean_kernel
+from fitgym.solvers.fitting.lanes import WIDTH, aligned_offset, keep_loops_plain, load, load_first, spread, store, total
 
 _LEAST_DAMPING = 1e-26  # Only keeps a singular system solvable.
 _DAMPING_BISECTIONS = 8  # They place the damping within a factor of 1.4.
 _RESOLVED = 10.0  # A column counts if what is new in it is this many times its error.
 _LINEAR_SCALE = 1e-4
 _HARMLESS_GAIN = 0.1  # Of one sample's variance. A search that stops on a kink with no more to gain has converged.
+VISIBLE_GAIN = 1e-16  # Of the sum of squares. No evaluation could show a smaller one.
+_SMALLEST_SCALE = 1e-150  # Its square is still a number.
+
+# The state of N searches is three arrays, since each further argument slows both the compiler and the calls.
+# `numbers` (fields, N), `vectors` (fields, N + 1, k) and `factors` (N + 1, k, k). The last row is a spare.
+_RESIDUAL_SS, _CONVERGED, _ROUNDING, _TRUST_RADIUS, _STEP_LENGTH, _PREDICTED_GAIN, _LOOKING_AHEAD = range(7)
+_PARAMS, _PROJECTED_RESIDUAL, _COLUMN_SCALES, _LOW, _HIGH, _TRIAL, _LONGEST_MOVES = range(7)
+_FIELDS = 7
+# The rows of the scratch array `work`. A linear system of k + 1 rows follows them.
+_STEP, _WALKED, _HELD, _NORMS, _ERROR_GROWTH, _SYSTEM = range(6)
 
 
 class Linearisation(NamedTuple):
-    """A model at N points, with k parameters and m samples."""
+    """A model at N points, with k parameters and m samples. The arrays are C-contiguous."""
 
     residuals: Floats
     """(N, m): the data less the model, NaN where that is not defined."""
@@ -59,38 +70,12 @@ class Solution:
             params.copy(), np.full(count, np.inf), np.zeros(count, bool), np.zeros((count, k, k)), np.zeros((count, k))
         )
 
-    def __getitem__(self, rows: Ints | Bools) -> "Solution":
+    def __getitem__(self, rows: Ints | Bools | slice) -> "Solution":
         return Solution(*(array[rows] for array in vars(self).values()))
 
-    def __setitem__(self, rows: Ints | Bools, other: "Solution") -> None:
+    def __setitem__(self, rows: Ints | Bools | slice, other: "Solution") -> None:
         for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True):
             mine[rows] = theirs
-
-    def covariance(self) -> Floats:
-        """`inverse(J.T J)` (N, k, k), and infinity where the data do not determine every parameter."""
-        determined = np.diagonal(self.factor, axis1=1, axis2=2).min(axis=1)[:, None, None] > 0
-        inverse = np.linalg.inv(np.where(determined, self.factor, np.eye(self.params.shape[1])))
-        return np.where(determined, inverse @ inverse.mT, np.inf)
-
-
-class _Search(NamedTuple):
-    """The state of N searches. The first five fields are the `Solution`."""
-
-    params: Floats
-    residual_ss: Floats
-    converged: Bools
-    factor: Floats
-    projected_residual: Floats
-    low: Floats
-    high: Floats
-    trial: Floats
-    longest_moves: Floats
-    rounding: Floats
-    column_scales: Floats
-    trust_radius: Floats
-    step_length: Floats
-    predicted_gain: Floats
-    looking_ahead: Bools
 
 
 def levenberg_marquardt(
@@ -103,288 +88,376 @@ def levenberg_marquardt(
     absolute_tolerance: float = 0.0,
     max_steps: int = 60,
     first_radius: float = 100.0,
+    least_gain: float = VISIBLE_GAIN,
 ) -> Solution:
     """Minimise each problem's sum of squared residuals, from `starts` (N, k).
 
     Args:
+        linearise: The residuals and their derivatives.
+        starts: They are moved inside the bounds.
         low, high: Bounds, (k,) or (N, k). Equal bounds fix a parameter.
         relative_tolerance, absolute_tolerance: A search has converged once a Gauss-Newton step could gain no more
             than that share of the sum of squares, plus that amount.
+        max_steps: The most calls of `linearise`.
         first_radius: The longest first step, in norms of the residuals.
+        least_gain: A search ends when its next step could gain only this share of the sum of squares.
     """
     count, k = starts.shape
-    bounds = np.empty((2, count, k))
-    bounds[0] = low
-    bounds[1] = high
-    trial = np.minimum(np.maximum(starts, bounds[0]), bounds[1], order="C")
-    solution = Solution.unsolved(trial)
-    search = _Search(
-        **vars(solution),
-        low=bounds[0],
-        high=bounds[1],
-        trial=trial,
-        longest_moves=np.zeros((count, k)),
-        rounding=np.zeros(count),
-        column_scales=np.zeros((count, k)),
-        trust_radius=np.full(count, first_radius),
-        step_length=np.zeros(count),
-        predicted_gain=np.zeros(count),
-        looking_ahead=np.zeros(count, bool),
-    )
+    numbers = np.zeros((_FIELDS, count))
+    numbers[_RESIDUAL_SS] = np.inf
+    numbers[_TRUST_RADIUS] = first_radius
+    vectors = np.zeros((_FIELDS, count + 1, k))
+    vectors[_LOW, :count] = low
+    vectors[_HIGH, :count] = high
+    trial = vectors[_TRIAL, :count]
+    params = vectors[_PARAMS, :count]
+    np.minimum(np.maximum(starts, low), high, out=trial)
+    params[:] = trial
+    factors = np.zeros((count + 1, k, k))
+    work = np.empty((_SYSTEM + k + 1, k + 1))
+    columns = None
     rows = np.arange(count)
     for _ in range(max_steps):
-        if rows.size == 0:
+        if len(rows) == 0:
             break
-        rows = _advance(search, rows, linearise(trial[rows], rows), relative_tolerance, absolute_tolerance)
-    return solution
-
-
-@kernel
-def _advance(search: _Search, rows: Ints, at_trial: Linearisation, relative: float, absolute: float) -> Ints:
-    """Judge each row's trial point and set its next one. Returns the rows that go on."""
-    _, k, samples = at_trial.jacobian.shape
-    columns = np.empty((k + 1, samples))
-    factor = np.empty((k, k))
-    projected = np.empty(k)
-    norms = np.empty(k)
-    going_on = np.empty(len(rows), np.int64)
-    count = 0
-    for n, row in enumerate(rows):
-        for i in range(samples):
-            columns[k, i] = at_trial.residuals[n, i]
-        for j in range(k):
-            for i in range(samples):
-                columns[j, i] = at_trial.jacobian[n, j, i]
-            norms[j] = math.sqrt(_dot(columns[j], columns[j]))
-        residual_ss = _dot(columns[k], columns[k])
-        defined = math.isfinite(residual_ss + _dot(norms, norms))
-        if defined:
-            _triangulate(columns, norms, at_trial.jacobian_errors[n], factor, projected)
-        if defined and residual_ss < search.residual_ss[row]:
-            _resize_trust_region(search, row, residual_ss)
-            search.residual_ss[row] = residual_ss
-            search.rounding[row] = at_trial.rounding[n]
-            for j in range(k):
-                search.params[row, j] = search.trial[row, j]
-                search.projected_residual[row, j] = projected[j]
-                search.longest_moves[row, j] = at_trial.longest_moves[n, j]
-                # A parameter whose effect has just shrunk must not be free to run off.
-                search.column_scales[row, j] = max(norms[j], search.column_scales[row, j] / 2, 1e-150)
-                for i in range(k):
-                    search.factor[row, j, i] = factor[j, i]
-            if _gain_left(search, row) <= relative * residual_ss + absolute + search.rounding[row] ** 2:
-                search.converged[row] = True
-                continue
-        elif search.residual_ss[row] == math.inf:
-            continue
-        elif defined and not search.looking_ahead[row]:
-            search.looking_ahead[row] = True
-            radius = min(search.step_length[row] / 2, 2 * math.sqrt(residual_ss))
-            _step(
-                search,
-                row,
-                search.trial[row].copy(),
-                factor,
-                projected,
-                _return_scales(norms, at_trial.longest_moves[n]),
-                radius,
-            )
-            going_on[count] = row
-            count += 1
-            continue
-        else:
-            search.trust_radius[row] = search.step_length[row] / 4
-        search.looking_ahead[row] = False
-        search.step_length[row], search.predicted_gain[row] = _step(
-            search,
-            row,
-            search.params[row],
-            search.factor[row],
-            search.projected_residual[row],
-            search.column_scales[row],
-            search.trust_radius[row],
+        at_trial = linearise(trial.take(rows, axis=0), rows)
+        if columns is None:
+            columns = np.empty((k + 2) * (at_trial.residuals.shape[1] + WIDTH))
+        rows = rows.copy()  # `linearise` may have kept them.
+        going_on = _advance(
+            numbers,
+            vectors,
+            factors,
+            rows,
+            *at_trial,
+            relative_tolerance,
+            absolute_tolerance,
+            least_gain,
+            columns,
+            work,
         )
-        # No evaluation could show a gain below this.
-        invisible = 1e-16 * search.residual_ss[row] + search.rounding[row] ** 2 + 1e-2 * absolute
-        if search.predicted_gain[row] > invisible:
-            going_on[count] = row
-            count += 1
-        else:
-            harmless = _HARMLESS_GAIN * search.residual_ss[row] / samples + 100 * invisible
-            search.converged[row] = _gain_left(search, row) <= harmless
-    return going_on[:count]
+        rows = rows[:going_on]
+        del at_trial  # Or two Jacobians would be held at once.
+    converged = numbers[_CONVERGED].astype(bool)
+    return Solution(params, numbers[_RESIDUAL_SS], converged, factors[:count], vectors[_PROJECTED_RESIDUAL, :count])
 
 
-@inner_kernel
-def _resize_trust_region(search: _Search, row: int, residual_ss: float) -> None:
-    if search.residual_ss[row] == math.inf:
-        search.trust_radius[row] *= math.sqrt(residual_ss)
-        return
-    agreement = (search.residual_ss[row] - residual_ss) / search.predicted_gain[row]
+@lean_kernel
+def _advance(
+    numbers: Floats,
+    vectors: Floats,
+    factors: Floats,
+    rows: Ints,
+    residuals: Floats,
+    jacobian: Floats,
+    jacobian_errors: Floats,
+    longest_moves: Floats,
+    rounding: Floats,
+    relative: float,
+    absolute: float,
+    least_gain: float,
+    columns: Floats,
+    work: Floats,
+) -> int:
+    """Judge each row's trial point and set its next one. Moves the rows that go on to the front, and counts them."""
+    keep_loops_plain()
+    count, k, samples = jacobian.shape
+    spare = numbers.shape[1]
+    going_on = 0
+    for n in range(count):
+        row = rows[n]
+        best_ss = numbers[_RESIDUAL_SS, row]
+        residual_ss = _triangulate(residuals, jacobian, jacobian_errors, n, vectors, factors, columns, work)
+        improved = residual_ss < best_ss
+        if not improved and best_ss == math.inf:
+            continue
+        origin = row
+        radius = numbers[_STEP_LENGTH, row] / 4
+        looks_ahead = not improved and residual_ss < math.inf and numbers[_LOOKING_AHEAD, row] == 0
+        if improved:
+            radius = _next_radius(numbers, row, residual_ss)
+            best_ss = residual_ss
+            numbers[_RESIDUAL_SS, row] = residual_ss
+            numbers[_ROUNDING, row] = rounding[n]
+            for j in range(k):
+                vectors[_PARAMS, row, j] = vectors[_TRIAL, row, j]
+                vectors[_PROJECTED_RESIDUAL, row, j] = vectors[_PROJECTED_RESIDUAL, spare, j]
+                vectors[_LONGEST_MOVES, row, j] = longest_moves[n, j]
+                # A parameter whose effect has just shrunk must not be free to run off.
+                vectors[_COLUMN_SCALES, row, j] = _larger(work[_NORMS, j], vectors[_COLUMN_SCALES, row, j] / 2)
+                for i in range(k):
+                    factors[row, i, j] = factors[spare, i, j]
+        elif looks_ahead:
+            origin = spare
+            radius = _smaller(numbers[_STEP_LENGTH, row] / 2, 2 * math.sqrt(residual_ss))
+            # Parameters that enter linearly are the sure way back to a valley, so they move more freely.
+            linear_scale = 1.0
+            for j in range(k):
+                if longest_moves[n, j] < math.inf:
+                    linear_scale = _LINEAR_SCALE
+            for j in range(k):
+                vectors[_PARAMS, spare, j] = vectors[_TRIAL, row, j]
+                scale = linear_scale if longest_moves[n, j] == math.inf else 1.0
+                vectors[_COLUMN_SCALES, spare, j] = work[_NORMS, j] * scale
+        rounding_ss = numbers[_ROUNDING, row] * numbers[_ROUNDING, row]
+        enough = relative * best_ss + absolute + rounding_ss if improved else -math.inf
+        gain_left, length, gain = _step(vectors, factors, row, origin, radius, enough, work)
+        numbers[_LOOKING_AHEAD, row] = looks_ahead
+        if not looks_ahead:
+            numbers[_TRUST_RADIUS, row] = radius
+            numbers[_STEP_LENGTH, row] = length
+            numbers[_PREDICTED_GAIN, row] = gain
+            invisible = least_gain * best_ss + rounding_ss + 1e-2 * absolute
+            if not gain > invisible:
+                harmless = _HARMLESS_GAIN * best_ss / samples + 100 * invisible
+                numbers[_CONVERGED, row] = gain_left <= _larger(enough, harmless)
+                continue
+        rows[going_on] = row
+        going_on += 1
+    return going_on
+
+
+@lean_inner_kernel
+def _larger(a: float, b: float) -> float:
+    """Numba takes several times as long to compile `max`."""
+    return b if b > a else a
+
+
+@lean_inner_kernel
+def _smaller(a: float, b: float) -> float:
+    return b if b < a else a
+
+
+@lean_inner_kernel
+def _next_radius(numbers: Floats, row: int, residual_ss: float) -> float:
+    """The trust radius after a step that gained."""
+    radius: float = numbers[_TRUST_RADIUS, row]
+    length: float = numbers[_STEP_LENGTH, row]
+    if numbers[_RESIDUAL_SS, row] == math.inf:
+        return radius * math.sqrt(residual_ss)
+    agreement = (numbers[_RESIDUAL_SS, row] - residual_ss) / numbers[_PREDICTED_GAIN, row]
     if agreement < 0.25:
-        search.trust_radius[row] = search.step_length[row] / 2
-    elif abs(agreement - 1) < 0.01 and not search.looking_ahead[row]:
-        search.trust_radius[row] = max(search.trust_radius[row], 20 * search.step_length[row])
-    elif agreement > 0.6:
-        search.trust_radius[row] = max(search.trust_radius[row], 2.5 * search.step_length[row])
+        return length / 2
+    if abs(agreement - 1) < 0.01 and numbers[_LOOKING_AHEAD, row] == 0:
+        return _larger(radius, 20 * length)
+    return _larger(radius, 2.5 * length) if agreement > 0.6 else radius
 
 
-@inner_kernel
-def _return_scales(norms: Floats, longest_moves: Floats) -> Floats:
-    """For the way back to a valley. Parameters that enter linearly are the sure way, so they move more freely."""
-    scales = np.empty(len(norms))
-    any_bent = False
-    for j in range(len(norms)):
-        any_bent |= longest_moves[j] < math.inf
-    for j in range(len(norms)):
-        scales[j] = max(norms[j], 1e-150) * (_LINEAR_SCALE if any_bent and longest_moves[j] == math.inf else 1.0)
-    return scales
+@lean_inner_kernel
+def _dot(columns: Floats, first: int, second: int, samples: int) -> float:
+    keep_loops_plain()
+    sums = spread(0.0)
+    i = 0
+    while i < samples:
+        sums = sums + load(columns, first + i) * load(columns, second + i)
+        i += WIDTH
+    product: float = total(sums)
+    return product
 
 
-@inner_kernel
-def _dot(a: Floats, b: Floats) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
+@lean_inner_kernel
+def _triangulate(
+    residuals: Floats,
+    jacobian: Floats,
+    errors: Floats,
+    n: int,
+    vectors: Floats,
+    factors: Floats,
+    columns: Floats,
+    work: Floats,
+) -> float:
+    """Modified Gram-Schmidt on the nth Jacobian and its residuals, into the spare row.
 
-
-@inner_kernel
-def _triangulate(columns: Floats, norms: Floats, errors: Floats, factor: Floats, projected: Floats) -> None:
-    """Modified Gram-Schmidt on k `columns` and the residuals after them. A column that only repeats others is lost."""
-    k = len(projected)
-    for j in range(k):
-        error = norms[j] * errors[j]
-        for i in range(k):
-            if i >= j:
-                factor[i, j] = 0.0
-            elif factor[i, i] > 0:
-                error += abs(factor[i, j]) / factor[i, i] * norms[i] * errors[i]
-        length = math.sqrt(_dot(columns[j], columns[j]))
-        if not length > min(_RESOLVED * error, norms[j] / 2):
-            length = 0.0
-        factor[j, j] = length
-        for later in range(j + 1, k + 1):
-            along = _dot(columns[j], columns[later]) / length if length > 0 else 0.0
-            share = along / length if length > 0 else 0.0
-            for i in range(columns.shape[1]):
-                columns[later, i] -= share * columns[j, i]
-            if later < k:
-                factor[j, later] = along
+    A column that only repeats others is lost. Returns the sum of squares, or infinity where the model is not defined.
+    """
+    keep_loops_plain()
+    _, k, samples = jacobian.shape
+    spare = factors.shape[0] - 1
+    stride = (samples + WIDTH - 1) & -WIDTH
+    start = aligned_offset(columns)
+    all_ss = 0.0
+    residual_ss = 0.0
+    for j in range(k + 1):
+        sums = spread(0.0)
+        i = 0
+        while i < samples:
+            if j < k:
+                values = load_first(jacobian, (n * k + j) * samples + i, samples - i)
             else:
-                projected[j] = along
+                values = load_first(residuals, n * samples + i, samples - i)
+            store(columns, start + j * stride + i, values)
+            sums = sums + values * values
+            i += WIDTH
+        residual_ss = total(sums)
+        all_ss += residual_ss
+        work[_NORMS, j] = _larger(math.sqrt(residual_ss), _SMALLEST_SCALE)
+    if not all_ss < math.inf:
+        return math.inf
+    for j in range(k):
+        column = start + j * stride
+        own_error = work[_NORMS, j] * errors[n, j]
+        error = own_error
+        for i in range(j):
+            error += abs(factors[spare, i, j]) * work[_ERROR_GROWTH, i]
+        length_ss = _dot(columns, column, column, samples)
+        length = math.sqrt(length_ss)
+        inverse_ss = 1 / length_ss
+        if not length > _smaller(_RESOLVED * error, work[_NORMS, j] / 2):
+            length = 0.0
+            inverse_ss = 0.0
+        factors[spare, j, j] = length
+        work[_ERROR_GROWTH, j] = own_error * (length * inverse_ss)
+        for later in range(j + 1, k + 1):
+            other = start + later * stride
+            share = _dot(columns, column, other, samples) * inverse_ss
+            i = 0
+            while i < samples:
+                store(columns, other + i, load(columns, other + i) - share * load(columns, column + i))
+                i += WIDTH
+            if later < k:
+                factors[spare, j, later] = share * length
+            else:
+                vectors[_PROJECTED_RESIDUAL, spare, j] = share * length
+    return residual_ss
 
 
-@inner_kernel
-def _gain_left(search: _Search, row: int) -> float:
-    """What a Gauss-Newton step would gain, with the parameters held that press against a bound."""
-    factor = search.factor[row]
-    projected = search.projected_residual[row]
-    held = _pressing(search, row, search.params[row], factor, projected)
-    step = np.zeros(len(projected))
-    _damped_step(factor, projected, search.column_scales[row], _LEAST_DAMPING, held, step)
-    return _gain(factor, projected, step)
-
-
-@inner_kernel
-def _pressing(search: _Search, row: int, point: Floats, factor: Floats, projected: Floats) -> Bools:
-    held = np.zeros(len(point), np.bool_)
-    for j in range(len(point)):
-        descent = 0.0
-        for i in range(j + 1):
-            descent += factor[i, j] * projected[i]
-        at_low = point[j] <= search.low[row, j]
-        at_high = point[j] >= search.high[row, j]
-        held[j] = (at_low and descent <= 0) or (at_high and descent >= 0)
-    return held
-
-
-@inner_kernel
-def _gain(factor: Floats, projected: Floats, step: Floats) -> float:
-    gain = 0.0
-    for i in range(len(step)):
-        change = _dot(factor[i], step)
-        gain += change * (2 * projected[i] - change)
-    return gain
-
-
-@inner_kernel
+@lean_inner_kernel
 def _step(
-    search: _Search, row: int, point: Floats, factor: Floats, projected: Floats, scales: Floats, radius: float
-) -> tuple[float, float]:
-    """Set the trial to the best point within `radius` and the bounds. Returns the step's length and expected gain."""
-    k = len(point)
-    held = _pressing(search, row, point, factor, projected)
-    step = np.zeros(k)
+    vectors: Floats, factors: Floats, row: int, origin: int, radius: float, enough: float, work: Floats
+) -> tuple[float, float, float]:
+    """Set the row's trial to the best point within `radius` of the `origin` row's point, and within the bounds.
+
+    Returns what a Gauss-Newton step would gain, and then the length and the expected gain of the step that was set.
+    None is set if the first is no more than `enough`.
+    """
+    keep_loops_plain()
+    k = factors.shape[1]
+    projected_ss = 0.0
+    is_plain = True
+    for j in range(k):
+        projected_ss += vectors[_PROJECTED_RESIDUAL, origin, j] * vectors[_PROJECTED_RESIDUAL, origin, j]
+        at_low = vectors[_PARAMS, origin, j] <= vectors[_LOW, row, j]
+        at_high = vectors[_PARAMS, origin, j] >= vectors[_HIGH, row, j]
+        held = False
+        if at_low | at_high:
+            descent = 0.0
+            for i in range(j + 1):
+                descent += factors[origin, i, j] * vectors[_PROJECTED_RESIDUAL, origin, i]
+            held = (at_low & (descent <= 0)) | (at_high & (descent >= 0))
+        work[_HELD, j] = held
+        work[_STEP, j] = 0.0
+        work[_WALKED, j] = 0.0
+        is_plain &= (factors[origin, j, j] > 1e-10 * vectors[_COLUMN_SCALES, origin, j]) & (not held)
     damping = _LEAST_DAMPING
-    if _damped_step(factor, projected, scales, damping, held, step) > radius:
+    gain_left = projected_ss
+    if is_plain:  # The usual case, where substitution gives the Gauss-Newton step.
+        length = 0.0
+        for j in range(k - 1, -1, -1):
+            change = vectors[_PROJECTED_RESIDUAL, origin, j]
+            for i in range(j + 1, k):
+                change -= factors[origin, j, i] * work[_STEP, i]
+            work[_STEP, j] = change * (1 / factors[origin, j, j])
+            change = work[_STEP, j] * vectors[_COLUMN_SCALES, origin, j]
+            length += change * change
+        length = math.sqrt(length)
+    else:
+        length = _damped_step(vectors, factors, origin, damping, work)
+        gain_left = _gain(vectors, factors, origin, work)
+    if gain_left <= enough:
+        return gain_left, 0.0, 0.0
+    if length > radius:
         too_little = damping
-        damping = math.sqrt(k * _dot(projected, projected)) / radius
+        damping = math.sqrt(k * projected_ss) / radius
         for _ in range(_DAMPING_BISECTIONS):
             middle = math.sqrt(too_little * damping)
-            if _damped_step(factor, projected, scales, middle, held, step) > radius:
+            if _damped_step(vectors, factors, origin, middle, work) > radius:
                 too_little = middle
             else:
                 damping = middle
-        _damped_step(factor, projected, scales, damping, held, step)
+        _damped_step(vectors, factors, origin, damping, work)
     # Walk toward that goal as far as the first wall, stay on the wall, and aim again with the other parameters.
-    walked = np.zeros(k)
     for _ in range(k):
         wall = -1
         share = 1.0
         for j in range(k):
-            lowest = max(search.low[row, j] - point[j], -search.longest_moves[row, j])
-            highest = min(search.high[row, j] - point[j], search.longest_moves[row, j])
-            allowed = min(max(step[j], lowest), highest)
-            if not held[j] and allowed != step[j] and (allowed - walked[j]) / (step[j] - walked[j]) < share:
-                wall = j
-                share = (allowed - walked[j]) / (step[j] - walked[j])
+            lowest = _larger(vectors[_LOW, row, j] - vectors[_PARAMS, origin, j], -vectors[_LONGEST_MOVES, row, j])
+            highest = _smaller(vectors[_HIGH, row, j] - vectors[_PARAMS, origin, j], vectors[_LONGEST_MOVES, row, j])
+            allowed = _smaller(_larger(work[_STEP, j], lowest), highest)
+            if (allowed != work[_STEP, j]) & (work[_HELD, j] == 0):
+                reached = (allowed - work[_WALKED, j]) / (work[_STEP, j] - work[_WALKED, j])
+                if reached < share:
+                    wall = j
+                    share = reached
         if wall < 0:
             break
         for j in range(k):
-            walked[j] += share * (step[j] - walked[j])
-            step[j] = walked[j]
-        step[wall] *= 1 + 1e-14  # So that rounding does not leave it just short of the bound.
-        held[wall] = True
-        _damped_step(factor, projected, scales, damping, held, step)
-    length = 0.0
+            work[_WALKED, j] += share * (work[_STEP, j] - work[_WALKED, j])
+            work[_STEP, j] = work[_WALKED, j]
+        work[_STEP, wall] *= 1 + 1e-14  # So that rounding does not leave it just short of the bound.
+        work[_HELD, wall] = 1.0
+        _damped_step(vectors, factors, origin, damping, work)
     for j in range(k):
-        search.trial[row, j] = min(max(point[j] + step[j], search.low[row, j]), search.high[row, j])
-        step[j] = search.trial[row, j] - point[j]
-        length += (scales[j] * step[j]) ** 2
-    return min(math.sqrt(length), radius), _gain(factor, projected, step)
+        moved = vectors[_PARAMS, origin, j] + work[_STEP, j]
+        vectors[_TRIAL, row, j] = _smaller(_larger(moved, vectors[_LOW, row, j]), vectors[_HIGH, row, j])
+    length = 0.0
+    for j in range(k):  # In a loop of its own, so that the compiler cannot undo the rounding.
+        work[_STEP, j] = vectors[_TRIAL, row, j] - vectors[_PARAMS, origin, j]
+        change = work[_STEP, j] * vectors[_COLUMN_SCALES, origin, j]
+        length += change * change
+    return gain_left, _smaller(math.sqrt(length), radius), _gain(vectors, factors, origin, work)
 
 
-@inner_kernel
-def _damped_step(factor: Floats, projected: Floats, scales: Floats, damping: float, held: Bools, step: Floats) -> float:
-    """Minimise `|projected - factor step|**2 + damping |scales step|**2` over what is not `held`, in place.
+@lean_inner_kernel
+def _gain(vectors: Floats, factors: Floats, origin: int, work: Floats) -> float:
+    """What the step would take off the sum of squares, if the model were linear."""
+    keep_loops_plain()
+    k = factors.shape[1]
+    gain = 0.0
+    for i in range(k):
+        change = 0.0
+        for j in range(i, k):
+            change += factors[origin, i, j] * work[_STEP, j]
+        gain += change * (2 * vectors[_PROJECTED_RESIDUAL, origin, i] - change)
+    return gain
+
+
+@lean_inner_kernel
+def _damped_step(vectors: Floats, factors: Floats, origin: int, damping: float, work: Floats) -> float:
+    """Minimise `|projected - factor step|**2 + damping |scales step|**2` over what is not held.
 
     Returns the scaled length of the step. Givens rotations keep the condition number from being squared.
     """
-    k = len(step)
-    system = np.zeros((k + 1, k + 1))  # A triangle beside its right-hand side, and the row being rotated into it.
+    keep_loops_plain()
+    k = factors.shape[1]
+    incoming = _SYSTEM + k  # The system is a triangle beside its right-hand side, and this row is rotated into it.
     for j in range(k):
-        system[j, j] = math.sqrt(damping)
+        for column in range(k + 1):
+            work[_SYSTEM + j, column] = math.sqrt(damping) if column == j else 0.0
     for i in range(k):
-        system[k, k] = projected[i]
-        for j in range(k):
-            system[k, j] = 0.0 if held[j] else factor[i, j] / scales[j]
-            if held[j]:
-                system[k, k] -= factor[i, j] * step[j]
+        work[incoming, k] = vectors[_PROJECTED_RESIDUAL, origin, i]
         for j in range(i, k):
-            pivot = math.sqrt(system[j, j] ** 2 + system[k, j] ** 2)
-            cosine = system[j, j] / pivot
-            sine = system[k, j] / pivot
+            if work[_HELD, j] == 0:
+                work[incoming, j] = factors[origin, i, j] / vectors[_COLUMN_SCALES, origin, j]
+            else:
+                work[incoming, j] = 0.0
+                work[incoming, k] -= factors[origin, i, j] * work[_STEP, j]
+        for j in range(i, k):
+            diagonal = work[_SYSTEM + j, j]
+            pivot = math.sqrt(diagonal * diagonal + work[incoming, j] * work[incoming, j])
+            cosine = diagonal / pivot
+            sine = work[incoming, j] / pivot
             for column in range(j, k + 1):
-                upper = system[j, column]
-                system[j, column] = cosine * upper + sine * system[k, column]
-                system[k, column] = cosine * system[k, column] - sine * upper
+                upper = work[_SYSTEM + j, column]
+                work[_SYSTEM + j, column] = cosine * upper + sine * work[incoming, column]
+                work[incoming, column] = cosine * work[incoming, column] - sine * upper
     length = 0.0
     for j in range(k - 1, -1, -1):
+        scaled = work[_SYSTEM + j, k]
         for later in range(j + 1, k):
-            system[j, k] -= system[j, later] * system[later, k]
-        system[j, k] /= system[j, j]
-        if not held[j]:
-            step[j] = system[j, k] / scales[j]
-        length += (scales[j] * step[j]) ** 2
+            scaled -= work[_SYSTEM + j, later] * work[_SYSTEM + later, k]
+        work[_SYSTEM + j, k] = scaled / work[_SYSTEM + j, j]
+        if work[_HELD, j] == 0:
+            work[_STEP, j] = work[_SYSTEM + j, k] / vectors[_COLUMN_SCALES, origin, j]
+        scaled = work[_STEP, j] * vectors[_COLUMN_SCALES, origin, j]
+        length += scaled * scaled
     return math.sqrt(length)

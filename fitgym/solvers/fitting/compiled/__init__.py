@@ -1,0 +1,1 @@
+"""A traced function, compiled with its derivatives into instructions that work on many samples at once."""
