@@ -7,6 +7,7 @@ nothing runs, and the docs' tables are made from the scores that are published a
 """
 
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import pandas as pd
@@ -30,7 +31,7 @@ DETAILED = {
 }
 
 
-def measure(folder: Path, agents: list[str]) -> None:
+def measure(folder: Path, agents: list[str], stack: ExitStack) -> None:
     contests = {}
     for name, entry in SUITE.items():
         contests[name] = Contest(Task(entry.env, entry.settings), suite.PUBLISHED_TERMS, folder / name)
@@ -39,6 +40,8 @@ def measure(folder: Path, agents: list[str]) -> None:
         contests[name].waiting = [
             run for run in contests[name].waiting if run.seed < FEWER_SEEDS.get((name, run.agent.name), run.seed + 1)
         ]
+    for contest in contests.values():
+        contest.open(stack)
     run_all(list(contests.values()), None, None)
 
     tables = []
@@ -72,5 +75,6 @@ def show() -> None:
 
 if __name__ == "__main__":
     if len(sys.argv) > 1:
-        measure(Path(sys.argv[1]), sys.argv[2:])
+        with ExitStack() as folder_locks:
+            measure(Path(sys.argv[1]), sys.argv[2:], folder_locks)
     show()

@@ -26,14 +26,14 @@ print(usage.ru_maxrss)
 sys.exit(bool(status))"""
 # Each command ends with the option that takes its size.
 COMMANDS = {
-    "`demo`, episodes": (["demo", "--episodes"], (10, 100)),
+    "`demo`, episodes": (["demo", "--episodes"], (3, 30)),
     "`train` Q-learning on a grid, steps": (
         ["train", "GridWorld-v0", "--agent", "q-learning", "--timesteps"],
         (100_000, 1_000_000),
     ),
     "`compare` AQP and four controls on a grid, seeds": (
         ["compare", "GridWorld-v0", "--agents", "aqp", "--seeds"],
-        (2, 20),
+        (1, 10),
     ),
 }
 

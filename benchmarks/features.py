@@ -60,17 +60,17 @@ def networks(curves: int) -> Job:
 FEATURES = {
     "GridWorld-v0, steps": Feature(partial(single_env, "GridWorld-v0"), 20_000),
     "CartPoleTrack-v0, steps": Feature(partial(single_env, "CartPoleTrack-v0"), 20_000),
-    "KVFDFit-v0, steps": Feature(partial(single_env, "KVFDFit-v0"), 3000),
+    "KVFDFit-v0, steps": Feature(partial(single_env, "KVFDFit-v0"), 2000),
     "GridMaze-v0, envs for 100 steps": Feature(partial(vector_env, "GridMaze-v0"), 1000),
-    "KVFDSearch-v0, envs for 100 steps": Feature(partial(vector_env, "KVFDSearch-v0"), 500),
+    "KVFDSearch-v0, envs for 100 steps": Feature(partial(vector_env, "KVFDSearch-v0"), 300),
     "`fit` by bayes, curves": Feature(partial(kvfd_fit, "bayes"), 10_000),
     "`fit` by least-squares, curves": Feature(partial(kvfd_fit, "least-squares"), 10_000),
     "`fit` by dqmp, curves": Feature(partial(kvfd_fit, "dqmp"), 300),
     "AQP on a grid, cells": Feature(aqp_on_a_grid, 2500),
     "AQP learning FrozenLake-v1, steps": Feature(partial(learner, "AQP", "FrozenLake-v1", model="learned"), 10_000),
     "Q-learning on GridMaze-v0, steps": Feature(partial(learner, "QLearning", "GridMaze-v0"), 100_000),
-    "PPO on CartPoleTrack-v0, steps": Feature(partial(learner, "PPO", "CartPoleTrack-v0"), 10_000),
-    "Training the DIN and the DRN, curves": Feature(networks, 20_000),
+    "PPO on CartPoleTrack-v0, steps": Feature(partial(learner, "PPO", "CartPoleTrack-v0"), 5000),
+    "Training the DIN and the DRN, curves": Feature(networks, 10_000),
 }
 
 

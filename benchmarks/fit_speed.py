@@ -1,8 +1,9 @@
-"""The speed of `fitgym.fit`, beside loops over SciPy's and lmfit's fitters. Needs the extra `benchmarks`.
+"""The speed of `fitgym.fit`, beside loops over SciPy's and lmfit's fitters. Needs the extra `benchmarks`, and Linux.
 
 Usage: python benchmarks/fit_speed.py [--publish]
 """
 
+import os
 import time
 from collections.abc import Callable
 from functools import partial
@@ -10,13 +11,14 @@ from functools import partial
 import numpy as np
 from peers import PRIOR, lmfit_loop, minpack_loop, scipy_loop
 from report import figures, row, seconds, table
+from threadpoolctl import threadpool_limits
 
 import fitgym
 from fitgym import kvfd
 from fitgym.estimation.engines import engine_for
 
 CURVES = 20_000
-DQMP_CURVES = 500
+DQMP_CURVES = 300
 PEER_CURVES = 60  # A loop takes the same time for each curve, however many there are.
 NOISE = 1e-7
 PLAIN_LOOP = "SciPy's `least_squares`"
@@ -34,14 +36,19 @@ def simulate(test: kvfd.Test) -> np.ndarray:
     return test.response(PRIOR.sample(CURVES, RNG)) + NOISE * RNG.standard_normal((CURVES, len(test.times)))
 
 
-def our_ms(test: kvfd.Test, curves: np.ndarray, method: str, threads: int | None = 1) -> float:
+def our_ms(test: kvfd.Test, curves: np.ndarray, method: str, one_core: bool = True) -> float:
     """For each curve, with the test's tables built anew. Only imports and compiled code are warm."""
 
     def job() -> None:
         engine_for.cache_clear()
-        fitgym.fit(kvfd.protocols.from_spec(test.spec()), curves, method, prior=PRIOR, threads=threads)
+        fitgym.fit(kvfd.protocols.from_spec(test.spec()), curves, method, prior=PRIOR)
 
-    return 1e3 * seconds(job, 2) / len(curves)
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)} if one_core else cores)
+    with threadpool_limits(1):
+        taken = seconds(job, 2)
+    os.sched_setaffinity(0, cores)
+    return 1e3 * taken / len(curves)
 
 
 def peer_ms(peer: Callable, test: kvfd.Test, curves: np.ndarray) -> tuple[float, float]:
@@ -73,12 +80,12 @@ def main() -> None:
         for method, ms in ours.items():
             figures(f"{method} over the fastest peer, on one core", fastest / ms, ".3g")
         for method in ("least-squares", "bayes"):
-            ms = np.array([our_ms(test, curves, method, threads=None) for test, curves in cases])
+            ms = np.array([our_ms(test, curves, method, one_core=False) for test, curves in cases])
             figures(f"{method} on all cores, over {PLAIN_LOOP} on one", peers[PLAIN_LOOP] / ms, ",.0f")
     with table("fit-speed-by-count", "bayes over the fastest peer, on one core", *kvfd.PAPER_TESTS):
         for count in (1, 10, 100, 1000):
             ms = np.array([our_ms(test, curves[:count], "bayes") for test, curves in cases])
-            figures(f"A batch of {count:,}", fastest / ms, ".2g")
+            figures(f"A batch of {count:,}", fastest / ms, ".1f")
 
 
 if __name__ == "__main__":
