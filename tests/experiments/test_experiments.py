@@ -31,7 +31,7 @@ def test_a_run_leaves_everything_and_repeats_with_its_seed(command):
     a, b, c = (pd.read_csv(f"{out}/learning_curve.csv").drop(columns="seconds") for out in "abc")
     record = json.loads(Path("a/run.json").read_text())
     assert (codes, a.equals(b), a.equals(c)) == ([0, 0, 0], True, False)
-    assert {path.name for path in Path("a").iterdir()} == set(training.FILES)
+    assert {path.name for path in Path("a").iterdir()} == {*training.FILES, ".fitgym"}
     assert (record["agent_settings"]["n_envs"], record["versions"]["gymnasium"]) == (8, gym.__version__)
     assert (
         score(Task("GridWorld-v0", {"size": 4}), load("a/agent.safetensors"), 100).items() <= record["result"].items()
@@ -176,7 +176,7 @@ def test_an_interval_covers_an_rms_error():
         (["train", "Nowhere-v0", "--agent", "ppo"], "GridWorld-v0"),
         (["train", "GridWorld-v0", "--agent", "sarsa"], "choose from 'dqmp', 'aqp'"),
         (["train", "GridWorld-v0", "--agent", "dqmp"], "needs a fitting env"),
-        (["train", "GridWorld-v0", "--agent", "aqp", "-e", "width=3"], "it takes observation_noise, size"),
+        (["train", "GridWorld-v0", "--agent", "aqp", "-e", "width=3"], "it takes render_mode, size"),
         (["train", "FrozenLake-v1", "--agent", "aqp", "-e", "icy=1"], "is_slippery"),
         (["train", "GridWorld-v0", "--agent", "q-learning", "-a", "rate=1"], "learning_rate"),
         (["train", "KVFDFit-v0", "--agent", "dqmp", "-a", "rate=1"], "learning_rate"),

@@ -345,8 +345,8 @@ class AQP:
             path: The file to write, by custom with the suffix `.safetensors`.
         """
         chosen = self._learned()
-        (model, arrays) = packing.pack_model(self.model)
-        (result, weights) = packing.pack_result(chosen.result)
+        model, arrays = packing.pack_model(self.model)
+        result, weights = packing.pack_result(chosen.result)
         if chosen.values is not None:
             weights["values"] = chosen.values
         elif chosen.features and isinstance(chosen.features.source, Sigmoids):

@@ -55,7 +55,7 @@ def restore(problem: Problem, observations: Floats) -> Search:
 def _encode(
     unit: Floats, coefficients: Floats, target: Floats, residual_ss: Floats, stride: Floats, sizes: int
 ) -> NDArray[np.float32]:
-    (count, k) = unit.shape
+    count, k = unit.shape
     length = coefficients.shape[1]
     observations = np.empty((count, k + length + sizes), np.float32)
     for n in range(count):
