@@ -11,6 +11,7 @@ nav:
   - index.md
   - Tutorials:
       - tutorials/agent.md
+      - tutorials/study.md
   - Reinforcement learning:
       - envs.md
       - agents.md
@@ -20,6 +21,7 @@ nav:
       - suite.md
   - Soft materials:
       - instrument-files.md
+      - studies.md
       - images.md
       - fitting.md
       - kvfd.md
@@ -28,6 +30,7 @@ nav:
   - Benchmarks:
       - Time and memory: benchmarks/index.md
       - Agents and envs: benchmarks/agents.md
+      - Raw curves, studies and images: benchmarks/lab.md
       - Viscoelastic fits: benchmarks/fits.md
   - Reference:
       - Agents: reference/agents.md

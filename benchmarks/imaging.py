@@ -1,6 +1,6 @@
-"""Fitting at scale: speed beside SciPy and lmfit, pooling, and a large stack on disk. Needs the extra `benchmarks`.
+"""Images: pooling, and a large stack on disk.
 
-Usage: python benchmarks/imaging.py [speed | pooling | stack]...
+Usage: python benchmarks/imaging.py [pooling | stack]...
 """
 
 import os
@@ -11,60 +11,14 @@ import time
 from pathlib import Path
 
 import numpy as np
-from peers import PRIOR, scipy_loop
-from report import figures, header, row, seconds
+from report import figures, row, table
 
 import fitgym
 from fitgym import kvfd
-from fitgym.estimation.engines import engine_for
 from fitgym.experiments.dqmp_paper.measurements import PHANTOM, PHANTOM_NOISE, REGIONS, theta_of
 
-CURVES, PEER_CURVES = 20_000, 400
+PRIOR = kvfd.PAPER_PRIOR
 rng = np.random.default_rng(2027)
-
-
-def lmfit_loop(test: kvfd.Test, curves: np.ndarray) -> None:
-    import lmfit
-
-    bounds = zip(PRIOR.names, PRIOR.low, PRIOR.high, strict=True)
-    start = lmfit.create_params(
-        **{name: {"value": (low + high) / 2, "min": low, "max": high} for name, low, high in bounds}
-    )
-    for curve in curves:
-        lmfit.minimize(
-            lambda p, curve=curve: (test.solver(np.array([list(p.valuesdict().values())]))[0] - curve) / 1e-7, start
-        )
-
-
-def from_cold(test: kvfd.Test, curves: np.ndarray, method: str) -> None:
-    """With the test's tables built anew. Only imports and compiled code are warm."""
-    engine_for.cache_clear()
-    fitgym.fit(kvfd.protocols.from_spec(test.spec()), curves, method, prior=PRIOR)
-
-
-def speed() -> None:
-    header(
-        "20,000 curves",
-        "SciPy (s)",
-        "lmfit (s)",
-        "Least squares (s)",
-        "Over SciPy",
-        "Bayes (s)",
-        "Over SciPy",
-        "One curve, Bayes and SciPy (ms)",
-    )
-    for name in kvfd.PAPER_TESTS:
-        test = kvfd.paper_test(name)
-        curves = test.response(PRIOR.sample(CURVES, rng)) + 1e-7 * rng.standard_normal((CURVES, 250))
-        # A loop's time is linear, so the peers are timed on part of the curves.
-        scipy, lmfit = (
-            CURVES / PEER_CURVES * seconds(lambda f=f, t=test, c=curves: f(t, c[:PEER_CURVES]), 1)
-            for f in (scipy_loop, lmfit_loop)
-        )
-        squares, bayes = (seconds(lambda m=m, t=test, c=curves: from_cold(t, c, m)) for m in ("least-squares", "bayes"))
-        one = seconds(lambda t=test, c=curves: [fitgym.fit(t, curve, prior=PRIOR) for curve in c[:100]]) * 10
-        ours = f"{squares:.3f}", f"{scipy / squares:,.0f}", f"{bayes:.2f}", f"{scipy / bayes:,.0f}"
-        row(name, f"{scipy:.0f}", f"{lmfit:.0f}", *ours, f"{one:.1f}, {1000 * scipy / CURVES:.1f}")
 
 
 def curved_phantom() -> tuple[np.ndarray, np.ndarray]:
@@ -93,9 +47,9 @@ def errors(test: kvfd.Test, curves: np.ndarray, truth: np.ndarray, where: np.nda
     )
 
 
+@table("pooling", "Pooled error over unpooled", "E_ref", "alpha", "E0", "tau", "Box error", "Box error, true regions")
 def pooling() -> None:
     curved, inclusion = curved_phantom()
-    header("Pooled error over unpooled", "E_ref", "alpha", "E0", "tau", "Box error", "Box error, true regions")
     for name in kvfd.PAPER_TESTS:
         test, level = kvfd.paper_test(name), PHANTOM_NOISE if name == "relaxation" else 1e-7
         for label, truth, part in [
@@ -114,10 +68,10 @@ def pooling() -> None:
             figures(f"{name}, {label}", [*(pooled / plain), best[-1] / plain[-1]], ".2f")
 
 
+@table("stack-speed", "`fitgym fit` on a float32 stack", "Seconds", "Peak memory (GB)")
 def stack() -> None:
     test = kvfd.paper_test("plate-creep")
     options = ["--probe", "plate", "--test", "creep", "--load", "833.3Pa", "--ramp", "0.25s", "--frame-time", "40ms"]
-    header("`fitgym fit` on a float32 stack", "Seconds", "Peak memory (GB)")
     for side in (256, 512, 1024):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "stack.npy"
@@ -138,5 +92,5 @@ def stack() -> None:
             row(f"{side} x {side} x 250", f"{time.perf_counter() - start:.1f}", f"{usage.ru_maxrss / 1e6:.2f}")
 
 
-for section in sys.argv[1:] or ("stack", "speed", "pooling"):
-    {"speed": speed, "pooling": pooling, "stack": stack}[section]()
+for section in sys.argv[1:] or ("stack", "pooling"):
+    {"pooling": pooling, "stack": stack}[section]()

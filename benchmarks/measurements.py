@@ -7,14 +7,12 @@ Usage: python benchmarks/measurements.py [CURVES [SEED [PART OF A NAME]]]
 """
 
 import sys
-import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 from instrument import CONE_ANGLE, Conditions, Simulated, simulate
-from report import header, row
+from report import row, table
 
 import fitgym
 from fitgym import kvfd
@@ -43,9 +41,9 @@ CELLS = {
         baseline=(0.3, 0.6), drift=0.05, pull=(0.03, 0.15), depth=(0.3, 0.8), sneddon=True
     ),
     "A layer, deflection 1 to 3 depths, drift": Conditions(layer=(0.3, 0.8), deflection=(1, 3), drift=0.05),
-    "Limit: a layer under 0.1": Conditions(layer=(0, 0.1)),
-    "Limit: a pull, deflection 1 to 7 depths": Conditions(pull=(0.01, 0.15), deflection=(1, 7)),
-    "Limit: everything at once": Conditions(
+    "Layer, contact under 0.1 thicknesses": Conditions(layer=(0, 0.1)),
+    "A pull, deflection 1 to 7 depths": Conditions(pull=(0.01, 0.15), deflection=(1, 7)),
+    "Everything at once": Conditions(
         deflection=(0.05, 3),
         force_noise=(0.001, 0.02),
         height_noise=(0, 0.005),
@@ -66,14 +64,13 @@ def fitted(curve: Simulated, cone: bool, **options: object) -> dict[str, object]
     return {name: values.item() for name, values in result.items()}
 
 
-def scores(conditions: Conditions, count: int, seed: list[int]) -> list[str]:
+def scores(conditions: Conditions, count: int, seed: list[int]) -> list[float]:
+    """The shares that are usable, misleading and covered, and the medians of E_ref's error and interval."""
     rng = np.random.default_rng(seed)
     rows = []
     for _ in range(count):
         curve = simulate(rng, conditions)
-        began = time.perf_counter()
         found = fitted(curve, conditions.cone)
-        spent = time.perf_counter() - began
         usable = found["status"] in ("ok", "tau-unidentified")
         covers = [
             found[f"{name}_low"] <= curve.truth[name] <= found[f"{name}_high"]
@@ -81,39 +78,35 @@ def scores(conditions: Conditions, count: int, seed: list[int]) -> list[str]:
         ]
         error = abs(found["E_ref"] / curve.truth["E_ref"] - 1)
         width = found["E_ref_high"] / found["E_ref_low"]
-        layer = np.isfinite(found["suggested_thickness"])
-        rows.append([usable, usable and not all(covers[:2]), *covers, layer, error, width, spent])
-    table = np.array(rows, dtype=float)
-    usable = table[table[:, 0] == 1]
-    shares = [*table[:, :2].mean(axis=0), *usable[:, 2:6].mean(axis=0)]
-    error, width, spent = np.median(usable[:, 6:], axis=0)
-    return [*(f"{100 * share:.1f}" for share in shares), f"{100 * error:.1f}", f"{width:.2f}", f"{1e3 * spent:.0f}"]
+        rows.append([usable, usable and not all(covers[:2]), *covers[1:], error, width])
+    found = np.array(rows, dtype=float)
+    kept = found[found[:, 0] == 1]
+    return [*found[:, :2].mean(axis=0), *kept[:, 2:4].mean(axis=0), *np.median(kept[:, 4:], axis=0)]
 
 
-def main(count: str = "400", seed: str = "20270104", only: str = "") -> None:
-    cells = {
-        (name, test): replace(conditions, test=test)
-        for (name, conditions), test in product(CELLS.items(), TESTS)
-        if any(part in f"{name}, {test}" for part in only.split("|")) and (conditions.retract or test != "load-unload")
-    }
-    covers = (f"{name} covered" for name in ("E_ref", "alpha", "alpha_ref"))
-    header(
-        "Conditions",
-        "Test",
-        "Usable",
-        "Misleading",
-        *covers,
-        "Layer suggested",
-        "Error of E_ref",
-        "Its interval's ratio",
-        "ms",
-    )
-    with ProcessPoolExecutor() as pool:
-        seeds = ([int(seed), list(CELLS).index(name), TESTS.index(test)] for name, test in cells)
-        for labels, figures in zip(
-            cells, pool.map(scores, cells.values(), [int(count)] * len(cells), seeds), strict=True
-        ):
-            row(*labels, *figures)
+def main(count: str = "200", seed: str = "20270106", only: str = "") -> None:
+    titles = ("Usable", "Misleading", "alpha covered", "`alpha_ref` covered", "Median error of `E_ref`")
+    with ProcessPoolExecutor() as pool, table("raw-curves", "Conditions", *titles, "Its interval, high over low"):
+        futures = {
+            name: [
+                pool.submit(scores, replace(conditions, test=test), int(count), [int(seed), number, TESTS.index(test)])
+                for test in TESTS
+                if conditions.retract or test != "load-unload"
+            ]
+            for number, (name, conditions) in enumerate(CELLS.items())
+            if only in name
+        }
+        for name, by_test in futures.items():
+            usable, misleading, alpha, slope, error, width = np.array([future.result() for future in by_test]).T
+            covered = f"{alpha.min():.1%} to {alpha.max():.1%}", f"{slope.min():.1%}"
+            row(
+                name,
+                f"{usable.min():.1%}",
+                f"{misleading.max():.1%}",
+                *covered,
+                f"{error.max():.1%}",
+                f"{width.max():.2f}",
+            )
 
 
 if __name__ == "__main__":

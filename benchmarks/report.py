@@ -51,7 +51,7 @@ def steps_per_second(env: gym.Env | gym.vector.VectorEnv, steps: int) -> float:
 
 @contextmanager
 def table(name: str, *titles: str) -> Iterator[None]:
-    """With --publish, the rows printed meanwhile replace the docs' text from `<!-- table: name -->` to `<!-- end -->`."""
+    """With --publish, its rows replace the docs' text from `<!-- table: name -->` to `<!-- end -->`."""
     marked = re.compile(rf"(?<=<!-- table: {re.escape(name)} -->\n).*?(?=<!-- end -->)", re.DOTALL)
     pages = [page for page in DOCS.rglob("*.md") if marked.search(page.read_text(encoding="utf-8"))]
     if PUBLISHES and len(pages) != 1:
@@ -59,7 +59,7 @@ def table(name: str, *titles: str) -> Iterator[None]:
     header(*titles)
     yield
     if PUBLISHES:
-        text = marked.sub(lambda _: "\n" + "\n".join(_lines) + "\n\n", pages[0].read_text(encoding="utf-8"))
+        text = marked.sub(lambda _: "\n" + "\n".join(_lines) + "\n\n", pages[0].read_text(encoding="utf-8"), count=1)
         pages[0].write_text(text, encoding="utf-8")
 
 

@@ -1,5 +1,9 @@
-"""Draws the README's two pictures: python docs/pictures/draw.py"""
+"""Draws the pictures of the README and the lab pages: python docs/pictures/draw.py"""
 
+import shutil
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
 import gymnasium as gym
@@ -28,3 +32,23 @@ strain = test.response(theta) + 4e-4 * np.random.default_rng(0).standard_normal(
 figure = fitgym.plot_images(fitgym.fit(test, strain, pool=2, reference_time=1.0))
 figure.set_size_inches(13.5, 6)
 figure.savefig(HERE / "image.png", dpi=70)
+
+with tempfile.TemporaryDirectory() as folder:
+    fit = [
+        "fit",
+        "study",
+        "--probe",
+        "sphere",
+        "--radius",
+        "5um",
+        "--reference-time",
+        "1s",
+        "--plots",
+        "1",
+        "--out",
+        "out",
+    ]
+    for arguments in (["example", "study"], fit):
+        subprocess.run([sys.executable, "-m", "fitgym", *arguments], cwd=folder, check=True)
+    shutil.copy(Path(folder, "out/groups.png"), HERE / "study-groups.png")
+    shutil.copy(next(Path(folder, "out").glob("*.fit.png")), HERE / "study-fit.png")

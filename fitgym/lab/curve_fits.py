@@ -38,8 +38,6 @@ class Fitting:
         probe = self.probe_for(curve)
         if curve.as_indentation is not None and not probe.bonded:
             curve = curve.as_indentation()
-        if curve.measure == "height" and curve.spring_constant is None:
-            raise ValueError("depth is height less the cantilever's deflection, so give --spring-constant")
         return curve, probe
 
     def at_one_time(self, curves: Iterable[Curve]) -> "Fitting":

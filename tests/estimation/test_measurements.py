@@ -41,13 +41,13 @@ def fitted(count, conditions, as_depth=False, knows_thickness=False, kind=kvfd.S
         yield fit(curve, kind(made.radius), reference_time=made.t_ref, thickness=thickness), made
 
 
-def assert_right(rows, error=0.03):
+def assert_right(rows, error=0.03, width=1.15):
     rows = list(rows)
     assert np.mean([row["status"] in USABLE and covers(row, made.truth) for row, made in rows]) >= 0.8
     assert np.median([abs(row["E_ref"] / made.truth["E_ref"] - 1) for row, made in rows]) < error
     errors = [(row["alpha"] - made.truth["alpha"]) / (row["alpha_high"] - row["alpha_low"]) for row, made in rows]
     assert abs(np.median(errors)) < 0.35  # About four standard errors.
-    assert np.median([row["E_ref_high"] / row["E_ref_low"] for row, _ in rows]) < 1.15
+    assert np.median([row["E_ref_high"] / row["E_ref_low"] for row, _ in rows]) < width
 
 
 @pytest.mark.parametrize("test", ["relaxation", "creep", "load-unload"])
@@ -63,11 +63,17 @@ def assert_right(rows, error=0.03):
     ids=["soft cantilever", "noisy depth", "short baseline", "pull", "hidden pull"],
 )
 def test_noise_a_short_baseline_and_a_pull_leave_the_estimate_right(conditions, test):
-    assert_right(fitted(15, replace(conditions, test=test)))
+    # A soft cantilever can hide a pull, which the interval must allow for.
+    assert_right(fitted(15, replace(conditions, test=test)), width=1.35 if conditions.deflection in (2, 7) else 1.15)
 
 
 def test_a_depth_that_shares_the_forces_noise_is_as_good_as_the_height():
-    assert_right(fitted(15, Conditions(deflection=3, force_noise=0.003), as_depth=True))
+    assert_right(fitted(15, Conditions(deflection=3, force_noise=0.003), as_depth=True), width=1.35)
+
+
+@pytest.mark.parametrize("conditions", [Conditions(layer=(0.01, 0.04)), Conditions(pull=(0.005, 0.02), deflection=4)])
+def test_a_layer_or_a_pull_too_faint_to_show_is_inside_the_interval(conditions):
+    assert sum(row["E_ref_low"] > made.truth["E_ref"] for row, made in fitted(40, conditions)) <= 3
 
 
 @pytest.mark.parametrize("test", ["relaxation", "load-unload"])
@@ -208,7 +214,7 @@ def test_a_displacement_behind_a_cantilever_is_its_height(command):
         (["--spring-constant", "0.03N/m"], "would change nothing"),
         (["--sensitivity", "50nm/V"], "cannot be applied"),
         (["--ramp", "1s"], "holds its own ramp"),
-        (["--baseline", "offset"], "do not apply to curves"),
+        (["--baseline", "offset"], "does not apply to curves"),
         (["--model", "sls", "--method", "dqmp"], "KVFD model only"),
         (["--model", "maxwell"], "unknown model"),
         (["--angle", "20deg"], "takes no --angle"),

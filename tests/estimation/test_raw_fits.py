@@ -157,7 +157,7 @@ def test_too_deep_a_sphere_is_named():
     [
         (lambda c: {"force": np.random.default_rng(0).normal(size=len(c.time)) * 1e-10}, "no contact"),
         (lambda c: {"force": c.force * np.nan}, "too little is left"),
-        (lambda c: {"spring_constant": None}, "give the spring constant"),
+        (lambda c: {"spring_constant": None}, "give --spring-constant"),
         (lambda c: {"force": c.spring_constant * c.position}, "too stiff"),
         (lambda c: {"force": c.force * 1e15, "spring_constant": 1e15}, "modulus would be"),
     ],

@@ -95,7 +95,15 @@ def write_pages(path):
 
 
 def write_calibrated(path):
-    calibration = {"cf": 0, "c0": -2.0, "c1": 0.5, "vunit": "%", "finterval": 1000 * TEST.times[0], "tunit": "ms", "axes": "TYX"}
+    calibration = {
+        "cf": 0,
+        "c0": -2.0,
+        "c1": 0.5,
+        "vunit": "%",
+        "finterval": 1000 * TEST.times[0],
+        "tunit": "ms",
+        "axes": "TYX",
+    }
     tifffile.imwrite(path, np.moveaxis(200 * STRAIN + 4, -1, 0), imagej=True, metadata=calibration)
 
 

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -158,3 +159,13 @@ def test_the_example_s_report_in_a_browser(command, browser):
     assert column("File") == ["study/control/cell-1/<img src=x onerror=document.write(1)>.csv"]
     assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
     assert browser.get_log("browser") == []
+
+
+def test_the_tutorial_runs_as_written(command):
+    text = (Path(__file__).parents[2] / "docs/tutorials/study.md").read_text("utf-8")
+    output = "".join(
+        command(*line.split(), *["--plots", "0"] * (" --out" in line))[1]
+        for line in re.findall("^fitgym (.*--out.*|example.*)", text, re.M)
+    )
+    assert re.search("^treated is .*", text, re.M)[0] in output
+    exec(re.search("```py\n(.*?)```", text, re.S)[1])

@@ -25,6 +25,8 @@ _DISTINCT_LAYER = 0.4  # The same ratio.
 _EARLIER_CONTACT = 0.12  # Of the depth, under that layer.
 _SOFT_CANTILEVER = 0.25  # Its deflection, as a share of the travel.
 _PULL = Nuisance(0.0, 0.5, start=0.04)  # Of the peak force.
+_DISTINCT_PULL = 0.07
+_CONTACT_BEFORE_A_PULL = 0.05  # Of the travel.
 _LATEST_CONTACT = 0.5  # Of a table's depth.
 
 
@@ -33,14 +35,17 @@ class Evidence(NamedTuple):
 
     clear: Fit | None = None
     likely: Fit | None = None
+    tried: Fit | None = None
+    """Whatever the evidence."""
 
 
 def _evidence(other: Fit, fit: Fit) -> Evidence:
     if _clearly_better(other, fit):
-        return Evidence(clear=settle(other))
+        settled = settle(other)
+        return Evidence(clear=settled, tried=settled)
     if fit.blocks.contact_time is None and other.chi_square < fit.chi_square - _LIKELY_GAIN:
-        return Evidence(likely=other)
-    return Evidence()
+        return Evidence(likely=other, tried=other)
+    return Evidence(tried=other)
 
 
 def _clearly_better(other: Fit, fit: Fit) -> bool:
@@ -117,7 +122,25 @@ def late_contact(fit: Fit) -> Fit | None:
 
 def hidden_pull(fit: Fit) -> Evidence:
     """For a pull at contact that left no dip, because a soft cantilever jumped in."""
-    blocks = fit.blocks
-    if "drag" not in fit.values or blocks.pull is not None or blocks.compliance * blocks.peak < _SOFT_CANTILEVER:
+    if not _may_hide_a_pull(fit):
         return Evidence()
     return _evidence(refit(fit, fit.measurement.changed(hidden_pull=_PULL), _ROUGH_TOLERANCE), fit)
+
+
+def _may_hide_a_pull(fit: Fit) -> bool:
+    blocks = fit.blocks
+    return "drag" in fit.values and blocks.pull is None and blocks.compliance * blocks.peak >= _SOFT_CANTILEVER
+
+
+def with_every_cause(fit: Fit) -> list[Fit]:
+    """Fits that allow at once for the causes that hide each other: a layer, a pull, and a deep bead's law."""
+    bead = as_bead(fit.measurement.probe, fit.depth.max()) if "layer" in fit.values else None
+    measurement = fit.measurement.changed(probe=bead)
+    if not _may_hide_a_pull(fit):
+        return [fit if bead is None else refit(fit, measurement, _ROUGH_TOLERANCE)]
+    measurement = measurement.changed(hidden_pull=_PULL)
+    # A pull with an earlier contact is another optimum, which a search from no pull seldom finds.
+    values = fit.values | {"hidden_pull": _DISTINCT_PULL, "contact": fit.values["contact"] - _CONTACT_BEFORE_A_PULL}
+    k = len(measurement.material.prior)
+    start = np.append(fit.point[:k], [values[name] for name in measurement.nuisances])
+    return [fit, descend(measurement, fit.noise, start, _ROUGH_TOLERANCE)]

@@ -13,7 +13,7 @@ from fitgym.estimation.raw.adequacy import misfit_of, other_causes
 from fitgym.estimation.raw.blocks import Blocks
 from fitgym.estimation.raw.joint import Fit, best_fit, descend, refit
 from fitgym.estimation.raw.linearised import Expansion, expand, explore
-from fitgym.estimation.raw.margins import add_least_doubts, add_modulus_error
+from fitgym.estimation.raw.margins import add_least_doubts, add_modulus_error, add_unseen_causes
 from fitgym.estimation.raw.measurement import Measurement, Nuisance
 from fitgym.estimation.status import MEASURED_MODEL_ERROR, Finding, depth_findings, determined_findings, fit_findings
 from fitgym.kvfd.materials import Material
@@ -64,11 +64,11 @@ def analyse(
     if (later := alternatives.late_contact(fit)) is not None:
         fit = later
         findings |= Finding.LATE_CONTACT
-    pulled, maybe_pulled = alternatives.hidden_pull(fit)
+    pulled, maybe_pulled, _ = alternatives.hidden_pull(fit)
     if pulled is not None:
         fit = pulled
         findings |= Finding.PULL
-    layered, maybe_layered = alternatives.thin_layer(fit)
+    layered, maybe_layered, on_any_layer = alternatives.thin_layer(fit)
     bead = alternatives.deep_bead(layered or fit)
     others = [other for other in (layered, bead, maybe_layered, maybe_pulled) if other is not None]
     elastic = refit(fit, fit.measurement.changed(material=Elastic(material.time_scale)))
@@ -99,6 +99,8 @@ def analyse(
         if not converged:
             findings |= Finding.UNCONVERGED
     add_least_doubts(summary, fit)
+    if blocks.contact_time is None:
+        add_unseen_causes(summary, alternatives.with_every_cause(on_any_layer or fit), t_ref)
 
     closest = int(np.argmax([each.r2 for each in fits]))
     findings |= other_causes(fits[closest], expansions[closest], summary, t_ref)

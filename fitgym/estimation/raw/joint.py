@@ -51,6 +51,8 @@ class Fit:
     chi_square: float
     factor: Floats
     """R, of the Jacobian's QR decomposition."""
+    projected_residual: Floats
+    """Q.T times the residuals. It is not zero where a bound holds the fit back."""
     converged: bool
     forces: Floats
     """What the instrument would read, without its false background."""
@@ -188,6 +190,7 @@ def descend(
         point=found.params[best],
         chi_square=found.residual_ss[best],
         factor=found.factor[best],
+        projected_residual=found.projected_residual[best],
         converged=found.converged[best],
         forces=nearby.forces[0],
         depth=nearby.depths[0] * measurement.depth_unit,

@@ -7,12 +7,20 @@ from fitgym.estimation.estimate import Summary, quantity_names
 from fitgym.estimation.raw import alternatives
 from fitgym.estimation.raw.joint import Fit
 from fitgym.estimation.status import is_hertzian
+from fitgym.kvfd.probes import Indenter
+from fitgym.solvers.fitting.quadrature import CHI_SQUARE_95
 
 # Half widths that are added to intervals, for what residuals do not show: block means, and the form of the baseline.
 _LEAST_DOUBTS = {"alpha": 0.002, "alpha_ref": 0.0006}
 _LEAST_MODULUS_DOUBT = 0.002  # In its log.
 _LEAST_MODULUS_DOUBT_WITH_BASELINE = 0.01
 _LEAST_DOUBT_AT_JUMPS = 0.003  # Of both alphas, where the load changes at once between two samples.
+_UNSEEN = ("layer", "hidden_pull")
+_UNSEEN_RISE = CHI_SQUARE_95
+_KINKED = 3.0  # Times that rise. The kink of a pull makes chi-square seem steeper than it is further off.
+_LAYER_DOUBT = 0.1  # Of the log of its stiffening, which is far from linear in the thickness.
+_BOX_PRECISION = 12.0  # One over the variance of a flat prior.
+_STEP = 1e-6
 _NORMAL_95 = 1.96
 _HERTZ_EXCESS = 0.1  # Hertz's force on a bead is too high by this share of the depth in radii.
 
@@ -25,6 +33,42 @@ def add_modulus_error(summary: Summary, fit: Fit) -> None:
     unit = prior.to_unit(fit.params)
     unit[0] += _NORMAL_95 * shift
     summary["E_ref"][2] *= prior.from_unit(unit)[0] / fit.params[0]
+
+
+def add_unseen_causes(summary: Summary, fits: list[Fit], t_ref: float) -> None:
+    """Lower E_ref's interval, in place, to what the curve allows if a layer or a pull that it does not show is there.
+
+    Both make a sample seem stiffer, and look much like a later contact. `fits` allow for them, under one noise.
+    """
+    best = min(fit.chi_square for fit in fits)
+    for fit in fits:
+        allowed_rise = _UNSEEN_RISE - (fit.chi_square - best)
+        if allowed_rise > 0 and any(name in fit.values for name in _UNSEEN):
+            summary["E_ref"][1] = np.minimum(summary["E_ref"][1], _lowest_modulus(fit, allowed_rise, t_ref))
+
+
+def _lowest_modulus(fit: Fit, allowed_rise: float, t_ref: float) -> float:
+    """At which chi-square has risen by that much, if the model is linear around the fit."""
+    material = fit.measurement.material
+    k = len(material.prior)
+    unseen = [index for index, name in enumerate(fit.values, k) if name in _UNSEEN]
+    steps = np.where(fit.point[:k] < 0.5, _STEP, -_STEP)
+    nearby = material.from_search(fit.point[:k] + np.eye(k + 1, k, -1) * steps)
+    logs = np.log(material.reference_values(nearby, t_ref)[0])
+    gradient = np.zeros(len(fit.point))
+    gradient[:k] = (logs[1:] - logs[0]) / steps
+    precision = fit.factor.T @ fit.factor + np.diag(np.where(np.arange(len(gradient)) < k, _BOX_PRECISION, 1.0))
+    moves = np.linalg.solve(precision, gradient)
+    # A cause that is held at zero by its bound is that much less likely.
+    held_back = moves[unseen] @ (fit.factor.T @ fit.projected_residual)[unseen]
+    if "pull" in fit.values or "hidden_pull" in fit.values:
+        allowed_rise *= _KINKED
+    fall = max(np.sqrt(allowed_rise * (gradient @ moves)) - max(held_back, 0), 0)
+    probe = fit.measurement.probe
+    if "layer" in fit.values and isinstance(probe, Indenter):
+        stiffening = probe.layer_factor(fit.depth.max(), 1 / alternatives.thickness_of(fit))
+        fall += _LAYER_DOUBT * np.log(stiffening)
+    return float(np.exp(logs[0] - fall))
 
 
 def add_least_doubts(summary: Summary, fit: Fit) -> None:

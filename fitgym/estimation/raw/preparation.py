@@ -118,7 +118,7 @@ def _checked(curve: Curve, probe: kvfd.Probe) -> Curve:
     if (curve.measure == "strain") != isinstance(probe, kvfd.Plate):
         raise ValueError("a plate needs columns of strain and stress, and any other probe depth and force")
     if curve.measure == "height" and curve.spring_constant is None:
-        raise ValueError("depth is height less the cantilever's deflection, so give the spring constant")
+        raise ValueError("depth is height less the cantilever's deflection, so give --spring-constant")
     return curve
 
 

@@ -9,6 +9,7 @@ from fitgym.common.arrays import Floats, check_between, check_choice
 from fitgym.common.units import parse_quantity, si_factor
 from fitgym.lab.stacks.reading import Stack
 
+_LARGEST_PLAIN_STRAIN = 2.0
 _TESTS = {"relaxation": kvfd.Relaxation, "load-unload": kvfd.LoadUnload, "creep": kvfd.Creep}
 
 
@@ -37,8 +38,12 @@ class Protocol:
         test = _TESTS[self.test.lower()](probe, level, ramp, self._times(stack)[stack.frames])
         factor = si_factor(unit or "", measured)
         stack = replace(stack, scale=factor * stack.scale, offset=factor * stack.offset)
-        if measured == "strain" and unit is None and np.median(np.abs(np.nan_to_num(stack.glimpse()[..., -1]))) > 1:
-            raise ValueError("most of the stack's values are over 1, so they are no plain strain; give their --unit")
+        if (
+            measured == "strain"
+            and unit is None
+            and np.median(np.abs(np.nan_to_num(stack.glimpse()[..., -1]))) > _LARGEST_PLAIN_STRAIN
+        ):
+            raise ValueError("the stack's values are too large, and so no plain strain; give their --unit")
         return test, stack
 
     def _times(self, stack: Stack) -> Floats:
