@@ -1,8 +1,9 @@
 """The one way that loops are compiled."""
 
+import gc
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, TypeVar, cast
 
@@ -12,7 +13,6 @@ from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _FAST = {"reassoc", "contract"}  # Reordered sums let loops vectorise; NaN and infinity keep their meaning.
-_LEAN = {"_nrt": False, "no_rewrites": True}
 
 
 def kernel(function: Function) -> Function:
@@ -30,12 +30,12 @@ def inner_kernel(function: Function) -> Function:
 
 def lean_kernel(function: Function) -> Function:
     """As `kernel`, for one that makes no array and counts no references. It compiles in half the time."""
-    return _compiled(function, nogil=True, fastmath=_FAST, no_cfunc_wrapper=True, **_LEAN)
+    return _compiled(function, nogil=True, fastmath=_FAST, no_cfunc_wrapper=True, _nrt=False)
 
 
 def lean_inner_kernel(function: Function) -> Function:
-    """For a function that only lean kernels call."""
-    return cast(Function, register_jitable(error_model="numpy", fastmath=_FAST, forceinline=True, **_LEAN)(function))
+    """For a function that only lean kernels call. It is inlined into them."""
+    return cast(Function, register_jitable(error_model="numpy", fastmath=_FAST, forceinline=True, _nrt=False)(function))
 
 
 def inlined_kernel(function: Function) -> Function:
@@ -57,7 +57,20 @@ def _compiled(function: Function, **options: Any) -> Function:
     dispatcher = numba.njit(error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # No folder is writable.
         dispatcher._cache = _ForgivingCache(function)
+    dispatcher.compile = _collector_paused()(dispatcher.compile)
     return cast(Function, dispatcher)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Compiling makes millions of objects, and looking among them for garbage takes a fifth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class _ForgivingCache(FunctionCache):  # type: ignore[misc]

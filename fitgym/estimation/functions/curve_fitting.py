@@ -1,6 +1,7 @@
 """`fitgym.curve_fit`."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -15,6 +16,7 @@ from fitgym.estimation.functions import arguments
 from fitgym.estimation.functions.arguments import Box, Samples
 from fitgym.estimation.functions.least_squares import DOUBTS, Plan
 from fitgym.solvers.fitting.basis import Basis, squared_norm
+from fitgym.solvers.fitting.compiled.program import unit_weights
 from fitgym.solvers.fitting.function import Batched, Function, samples_of
 from fitgym.solvers.fitting.function_model import UNBOUNDED, FunctionModel
 from fitgym.solvers.fitting.levenberg_marquardt import Solution
@@ -26,7 +28,9 @@ if TYPE_CHECKING:
 
 _POLISHED_TOLERANCE = 1e-13  # The share of the sum of squares that may be left to gain.
 _LEFT_TO_GO = 5e-4  # Standard errors of the parameters, without the polish. SciPy's default leaves about as much.
-_BLOCK = 200_000  # Values of the Jacobians of curves that are fitted together.
+_TRIALS = 64
+_MOST_STEPS = 2000
+_BLOCK = 150_000  # Values of the Jacobians of curves that are fitted together.
 _BOX_SEARCHES = 4  # Times as many, where each curve has several starts.
 _ONLY_ROW = np.zeros(1, np.int64)
 
@@ -57,7 +61,7 @@ def curve_fit(
     search: Literal["auto", "global", "local"] = "auto",
     polish: bool | None = None,
     networks: "NetworkSource | bool" = False,
-    max_steps: int = 2000,
+    max_steps: int = _MOST_STEPS,
     seed: int = 0,
     **unsupported: object,
 ) -> tuple[Any, ...]:
@@ -103,7 +107,8 @@ def curve_fit(
     if isinstance(absolute_sigma, tuple | list | dict) or hasattr(absolute_sigma, "low"):
         raise ValueError("the sixth argument is absolute_sigma, as in SciPy; pass bounds by name")
     check_choice("search", search, ("auto", "global", "local"))
-    check_count("max_steps", max_steps)
+    if max_steps != _MOST_STEPS:
+        check_count("max_steps", max_steps)
     samples = arguments.given_samples(xdata, ydata, sigma, check_finite, nan_policy)
     shape = samples.y.shape[:-1]
     box = arguments.given_box(f, bounds, p0, shape)
@@ -130,7 +135,7 @@ def curve_fit(
         curves.check(_trials(box, seed))
     plan = Plan(
         problems=_problems(curves, samples, box, jac, limit, counted=full_output),
-        stopping=Stopping(tolerance, max_steps, polish, _negligible_ss(curves, samples, box)),
+        stopping=Stopping(tolerance, max_steps, polish),
         starts=box.starts,
         guesses=_guesses(FunctionModel(f, samples.x, bounds), samples.y, networks) if uses_networks else None,
         sample=None if search == "local" else box.sample,
@@ -144,25 +149,26 @@ def curve_fit(
     with np.errstate(all="ignore"):
         found, covariance = plan.fit(_ONLY_ROW)
         if checks_later and not curves.confirms(found.params):
-            curves.check(np.vstack([found.params, _trials(box, seed)]))
+            curves.check([*found.params, *_trials(box, seed)])
             plan = replace(plan, problems=_problems(curves, samples, box, jac, limit, counted=full_output))
             found, covariance = plan.fit(_ONLY_ROW)
     return _single_result(plan, found, covariance[0], None if absolute_sigma else length - k, full_output)
 
 
-def _trials(box: Box, seed: int) -> Floats:
+def _trials(box: Box, seed: int) -> Iterator[Floats]:
     """Where the function is first tried."""
-    rng = np.random.default_rng(seed)
     if box.starts is None:
         assert box.sample is not None
-        return box.sample(64, rng)
-    start = np.atleast_2d(box.starts)[0]
-    return np.vstack([start, (start * rng.uniform(0.9, 1.1, (8, len(start)))).clip(box.low, box.high)])
+        yield from box.sample(_TRIALS, np.random.default_rng(seed))
+        return
+    start = box.starts if box.starts.ndim == 1 else box.starts[0]
+    yield start
+    yield from (start * np.random.default_rng(seed).uniform(0.9, 1.1, (8, len(start)))).clip(box.low, box.high)
 
 
 def _negligible_ss(curves: Batched, samples: Samples, box: Box) -> float:
     """Where the function gives residuals and the data are zero, only the start can say what is small."""
-    if samples.y.ndim > 1 or box.starts is None or samples.y.any():
+    if samples.y.ndim > 1 or box.starts is None or np.count_nonzero(samples.y):
         return 0.0
     return curves.precision**2 * min(1.0, float(squared_norm(curves(box.starts[None])[0])))
 
@@ -173,8 +179,9 @@ def _problems(
     length = samples.y.shape[-1]
     data = np.require(samples.y, requirements=["C", "W"]) if samples.y.ndim > 1 else samples.y.copy()
     problems = CurveProblems(
-        curves, data.reshape(-1, length), np.ones((1, length)), box.low, box.high, curves.precision, curves.program
+        curves, data.reshape(-1, length), unit_weights(length), box.low, box.high, curves.precision, curves.program
     )
+    problems.negligible_ss = _negligible_ss(curves, samples, box)
     if callable(jac):
         problems.jacobians = arguments.given_jacobians(jac, samples.x, length)
     if counted or limit < np.inf:
@@ -222,7 +229,7 @@ def _single_result(
     factor[:, :k] = found.factor[0].T[:, : factor.shape[1]]
     details = {
         "nfev": int(budget.spent[0]),
-        "fvec": -plan.problems.residuals(found.params, _ONLY_ROW)[0],
+        "fvec": -replace(plan.problems, budget=None).residuals(found.params, _ONLY_ROW)[0],
         "fjac": factor,
         "ipvt": np.arange(k),
         "qtf": -found.projected_residual[0],

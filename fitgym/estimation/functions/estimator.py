@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 _STOPPING = Stopping(tolerance=1e-9, max_steps=200)
 _SURVEY = 1024
 _BLOCK_SAMPLES = 20_000
+_MOST_CURVES = 128  # In a block, so that a small image keeps all cores busy too.
 _FEW_CURVES = 16  # For a block, where the function itself is called.
 _QUIETEST = 1e-10  # The least noise that is assumed, over the curve's size.
 _OPEN = 0.5  # Of the range between the bounds. A 95% interval that is wider has learnt little from the curve.
@@ -74,7 +75,8 @@ class ModelEstimator:
 
     @property
     def most_at_once(self) -> int:
-        return max(1, _BLOCK_SAMPLES // self._model.samples) if self._batched.broadcasts else _FEW_CURVES
+        most = _MOST_CURVES if self._batched.broadcasts else _FEW_CURVES
+        return min(max(1, _BLOCK_SAMPLES // self._model.samples), most)
 
     @cached_property
     def pooling_directions(self) -> Floats:

@@ -56,16 +56,11 @@ class Plan:
 
     def _from(self, rows: Ints, starts: Floats, restarts: bool) -> tuple[Solution, Floats]:
         problems = self.problems
-        if problems.has_derivatives:
-            found = quick_search(problems, rows, starts, self.stopping)
-            covariance, sound = assess(found, starts, problems.low, problems.high)
-            if sound.all():
-                return found, covariance
-            again = np.flatnonzero(~sound)
-        else:
-            found = Solution.unsolved(starts)
-            covariance = np.full(found.factor.shape, np.inf)
-            again = np.arange(len(rows))
+        found = quick_search(problems, rows, starts, self.stopping)
+        covariance, sound = assess(found, starts, problems.low, problems.high)
+        if np.count_nonzero(sound) == len(rows):
+            return found, covariance
+        again = np.flatnonzero(~sound)
         again = again[np.isfinite(problems.data[rows[again]]).all(axis=1)]
         if again.size:
             rows = rows[again]

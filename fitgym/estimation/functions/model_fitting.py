@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from fitgym.agents import DQMP
     from fitgym.networks.store import NetworkSource
 
+# Of the hidden reward. The paper's 0.02 is for curves of hundreds of samples, and leaves short ones near least squares.
+_GLOBAL_WEIGHT = 0.1
 _SAME_X = 1e-4  # Of the range of x.
 
 
@@ -77,4 +79,4 @@ def _agent(model: Model, method: str, steps: Steps, networks: "NetworkSource") -
         return model.f(x, *params) * model.weights
 
     problem = Problem(Basis.of(FunctionModel(weighted, model.x, model.prior)), steps, None, 0.0)
-    return DQMP(problem, GLOBAL_WEIGHTS[method], networks).learn()
+    return DQMP(problem, _GLOBAL_WEIGHT if method == "dqmp" else GLOBAL_WEIGHTS[method], networks).learn()

@@ -66,7 +66,7 @@ class AdaptiveDifferences:
         is_first = self._calls == 0
         self._calls += 1
         here = problems.curves_for(params, rows)
-        weights = problems.weights_of(rows)
+        weights = problems.weights_of(rows) * np.ones((count, 1))
         beside = np.empty((count, k, 2, here.shape[1]))
         offsets = np.zeros((count, k, 2))
         jacobian = np.empty((count, k, here.shape[1]))
@@ -109,7 +109,8 @@ class AdaptiveDifferences:
         residuals = (problems.data[rows] - here) * weights
         if problems.budget is not None:  # Derivatives that were refused would pass for zero.
             residuals[problems.budget.exhausted[rows]] = np.nan
-        return Linearisation(residuals, jacobian, errors, _LONGEST_MOVE * sizes.bend_lengths[searches], rounding)
+        longest_moves = np.minimum(_LONGEST_MOVE * sizes.bend_lengths[searches], problems.longest_moves)
+        return Linearisation(residuals, jacobian, errors, longest_moves, rounding)
 
 
 @kernel

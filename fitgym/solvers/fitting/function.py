@@ -2,19 +2,20 @@
 
 import inspect
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from fitgym.common.arrays import Floats
-from fitgym.solvers.fitting.compiled.program import Program, compile_trace
+from fitgym.solvers.fitting.compiled.program import Program, compile_trace, unit_weights
 from fitgym.solvers.fitting.tracing import Trace, trace
 
 Function = Callable[..., Any]
 _CHECKED_POINTS = 3
-_SAME_VALUES = 1e-12  # Of a curve's largest value.
+_SAME_VALUES = 1e-12  # Of a curve's size.
 _DOUBLE_PRECISION = float(np.finfo(np.float64).eps)
+_NO_CURVE = np.empty(0)
 _DOMAIN_ERRORS = (ArithmeticError, ValueError)  # What math.log and its kin raise, where NumPy gives NaN.
 
 
@@ -29,8 +30,8 @@ def parameter_names(function: Function) -> list[str] | None:
     return [each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)][1:]
 
 
-def samples_of(function: Function, x: Any, trials: Floats) -> int:
-    """The length of the function's curves, from the first of `trials` (several, k) at which it is defined."""
+def samples_of(function: Function, x: Any, trials: Iterable[Floats]) -> int:
+    """The length of the function's curves, from the first of `trials` (each k) at which it is defined."""
     for params in trials:
         try:
             with np.errstate(all="ignore"):
@@ -43,7 +44,7 @@ def samples_of(function: Function, x: Any, trials: Floats) -> int:
             if len(shape) > 1:
                 raise ValueError(f"the function must return one curve, of shape (samples,), but gave {shape}")
             return shape[0] if shape else 1
-    raise ValueError(f"the function raises {cause!r} at {trials[-1].tolist()}, and wherever else it was tried")
+    raise ValueError(f"the function raises {cause!r} at {params.tolist()}, and wherever else it was tried")
 
 
 class Batched:
@@ -62,7 +63,7 @@ class Batched:
         self._samples = samples
         self._lock = threading.RLock()
         self._last_error: Exception | None = None
-        self._last_call: tuple[list[float], Floats] = ([], np.empty(0))
+        self._last_call: tuple[list[float], Floats] = ([], _NO_CURVE)
         self._trace: Trace | None = None
         self.program: Program | None = None
         self.precision = _DOUBLE_PRECISION
@@ -97,8 +98,8 @@ class Batched:
         """Whether the function itself has finite curves at `params` (N, k), and they are those that this gives."""
         return self._gives(params, self._called(params))
 
-    def check(self, trials: Floats) -> "Batched":
-        """Require a finite curve at one of `trials` (several, k), and drop any shortcut that disagrees with it."""
+    def check(self, trials: Iterable[Floats]) -> "Batched":
+        """Require a finite curve at one of `trials` (each k), and drop any shortcut that disagrees with it."""
         chosen = []
         curves = []
         for params in trials:
@@ -110,7 +111,7 @@ class Batched:
                 break
         if not chosen:
             cause = f"raises {self._last_error!r}" if self._last_error else "returns NaN or infinity"
-            raise ValueError(f"the function {cause} at {trials[0].tolist()}, and wherever else it was tried")
+            raise ValueError(f"the function {cause} at {self._last_call[0]}, and wherever else it was tried")
         if self.program is not None and not self._gives(np.array(chosen), np.array(curves)):
             self.program = None
         if self.program is None and self.broadcasts and not self._gives(np.array(chosen), np.array(curves)):
@@ -119,36 +120,42 @@ class Batched:
 
     def _gives(self, params: Floats, curves: Floats) -> bool:
         if self.program is not None:
-            own = self.program.curves(params)
+            error_ss = sum(
+                self.program.run(params, np.arange(len(params)), curves, unit_weights(self._samples)).tolist()
+            )
         else:
             try:
                 with np.errstate(all="ignore"):
                     own = curves if self._trace is None else self._trace(params)
             except (TypeError, ValueError):
                 return False
-        if own.shape != curves.shape or own.dtype != np.float64:
-            return False
-        return bool(np.abs(own - curves).max() <= _SAME_VALUES * np.abs(curves).max() < np.inf)
+            if own.shape != curves.shape or own.dtype != np.float64:
+                return False
+            error_ss = np.vdot(own - curves, own - curves)
+        return bool(error_ss <= _SAME_VALUES**2 * np.vdot(curves, curves) < np.inf)
 
     def _called(self, params: Floats) -> Floats:
         curves = np.empty((len(params), self._samples))
         with self._lock, np.errstate(all="ignore"):
-            for index, values in enumerate(params.tolist()):
-                if values != self._last_call[0]:
-                    # A copy, since the function may refill one array.
-                    self._last_call = (values, np.array(self._single(params[index]), np.float64))
-                curves[index] = self._last_call[1]
+            last_values, last_curve = self._last_call
+            for curve, values in zip(curves, params.tolist(), strict=True):
+                curve[:] = last_curve if values == last_values else self._single(values)  # The function may refill one array.
+                last_values = values
+                last_curve = curve
+            self._last_call = (last_values, last_curve.copy())
         return curves
 
-    def _single(self, params: Floats) -> Any:
+    def _single(self, params: list[float]) -> Any:
         self.calls += 1
         try:
-            returned = self._function(self._x, *params)
+            returned = self._function(self._x, *map(np.float64, params))
         except _DOMAIN_ERRORS as error:
             self._last_error = error
             return np.nan
         except Exception as error:
-            raise ValueError(f"the function raises {error!r} at {params.tolist()}") from error
+            raise ValueError(f"the function raises {error!r} at {params}") from error
+        if type(returned) is np.ndarray and returned.dtype is _NO_CURVE.dtype and returned.shape == (self._samples,):
+            return returned
         curve = np.asarray(returned)
         if curve.dtype.kind not in "fiub":
             raise ValueError(f"the function must return real numbers, but gave {curve.dtype}: {returned!r:.60}")

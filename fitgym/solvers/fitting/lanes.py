@@ -94,6 +94,17 @@ def _binary_exponent(builder: Any, value: Any) -> Any:
     return builder.sitofp(builder.sub(biased, _INTEGERS(_EXPONENT_BIAS)), _FLOATS)
 
 
+def _choice(symbol: str) -> Any:
+    def emit(_: Any, builder: Any, __: Any, operands: Any) -> Any:
+        first, second = operands
+        return builder.select(builder.fcmp_ordered(symbol, second, first), second, first)
+
+    return intrinsic(lambda _, first, second: (types.float64(types.float64, types.float64), emit))
+
+
+# For two floats. Numba compiles `max` and `min` anew for each kind of kernel, which shows in the time of a first fit.
+larger = _choice(">")
+smaller = _choice("<")
 spread = _unary(lambda _, value: value)
 """A float in every lane."""
 sqrt = _builtin("sqrt")

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fitgym.common.arrays import Bools, Floats, Ints
-from fitgym.common.jit import lean_inner_kernel, lean_kernel
-from fitgym.solvers.fitting.lanes import WIDTH, aligned_offset, keep_loops_plain, load, load_first, spread, store, total
+from fitgym.common.jit import inner_kernel, lean_inner_kernel, lean_kernel
+from fitgym.solvers.fitting.lanes import WIDTH, aligned_offset, keep_loops_plain, larger, load, load_first, smaller, spread, store, total
 
 _LEAST_DAMPING = 1e-26  # Only keeps a singular system solvable.
 _DAMPING_BISECTIONS = 8  # They place the damping within a factor of 1.4.
@@ -117,18 +117,19 @@ def levenberg_marquardt(
     work = np.empty((_SYSTEM + k + 1, k + 1))
     columns = None
     rows = np.arange(count)
+    next_rows = np.empty(count, np.int64)
     for _ in range(max_steps):
         if len(rows) == 0:
             break
         at_trial = linearise(trial.take(rows, axis=0), rows)
         if columns is None:
             columns = np.empty((k + 2) * (at_trial.residuals.shape[1] + WIDTH))
-        rows = rows.copy()  # `linearise` may have kept them.
         going_on = _advance(
             numbers,
             vectors,
             factors,
             rows,
+            next_rows,
             *at_trial,
             relative_tolerance,
             absolute_tolerance,
@@ -136,7 +137,8 @@ def levenberg_marquardt(
             columns,
             work,
         )
-        rows = rows[:going_on]
+        if going_on < len(rows):
+            rows = next_rows[:going_on].copy()
         del at_trial  # Or two Jacobians would be held at once.
     converged = numbers[_CONVERGED].astype(bool)
     return Solution(params, numbers[_RESIDUAL_SS], converged, factors[:count], vectors[_PROJECTED_RESIDUAL, :count])
@@ -148,6 +150,7 @@ def _advance(
     vectors: Floats,
     factors: Floats,
     rows: Ints,
+    next_rows: Ints,
     residuals: Floats,
     jacobian: Floats,
     jacobian_errors: Floats,
@@ -159,7 +162,7 @@ def _advance(
     columns: Floats,
     work: Floats,
 ) -> int:
-    """Judge each row's trial point and set its next one. Moves the rows that go on to the front, and counts them."""
+    """Judge each row's trial point and set its next one. Lists the rows that go on in `next_rows`, and counts them."""
     keep_loops_plain()
     count, k, samples = jacobian.shape
     spare = numbers.shape[1]
@@ -184,12 +187,12 @@ def _advance(
                 vectors[_PROJECTED_RESIDUAL, row, j] = vectors[_PROJECTED_RESIDUAL, spare, j]
                 vectors[_LONGEST_MOVES, row, j] = longest_moves[n, j]
                 # A parameter whose effect has just shrunk must not be free to run off.
-                vectors[_COLUMN_SCALES, row, j] = _larger(work[_NORMS, j], vectors[_COLUMN_SCALES, row, j] / 2)
+                vectors[_COLUMN_SCALES, row, j] = larger(work[_NORMS, j], vectors[_COLUMN_SCALES, row, j] / 2)
                 for i in range(k):
                     factors[row, i, j] = factors[spare, i, j]
         elif looks_ahead:
             origin = spare
-            radius = _smaller(numbers[_STEP_LENGTH, row] / 2, 2 * math.sqrt(residual_ss))
+            radius = smaller(numbers[_STEP_LENGTH, row] / 2, 2 * math.sqrt(residual_ss))
             # Parameters that enter linearly are the sure way back to a valley, so they move more freely.
             linear_scale = 1.0
             for j in range(k):
@@ -210,22 +213,11 @@ def _advance(
             invisible = least_gain * best_ss + rounding_ss + 1e-2 * absolute
             if not gain > invisible:
                 harmless = _HARMLESS_GAIN * best_ss / samples + 100 * invisible
-                numbers[_CONVERGED, row] = gain_left <= _larger(enough, harmless)
+                numbers[_CONVERGED, row] = gain_left <= larger(enough, harmless)
                 continue
-        rows[going_on] = row
+        next_rows[going_on] = row
         going_on += 1
     return going_on
-
-
-@lean_inner_kernel
-def _larger(a: float, b: float) -> float:
-    """Numba takes several times as long to compile `max`."""
-    return b if b > a else a
-
-
-@lean_inner_kernel
-def _smaller(a: float, b: float) -> float:
-    return b if b < a else a
 
 
 @lean_inner_kernel
@@ -239,8 +231,8 @@ def _next_radius(numbers: Floats, row: int, residual_ss: float) -> float:
     if agreement < 0.25:
         return length / 2
     if abs(agreement - 1) < 0.01 and numbers[_LOOKING_AHEAD, row] == 0:
-        return _larger(radius, 20 * length)
-    return _larger(radius, 2.5 * length) if agreement > 0.6 else radius
+        return larger(radius, 20 * length)
+    return larger(radius, 2.5 * length) if agreement > 0.6 else radius
 
 
 @lean_inner_kernel
@@ -290,7 +282,7 @@ def _triangulate(
             i += WIDTH
         residual_ss = total(sums)
         all_ss += residual_ss
-        work[_NORMS, j] = _larger(math.sqrt(residual_ss), _SMALLEST_SCALE)
+        work[_NORMS, j] = larger(math.sqrt(residual_ss), _SMALLEST_SCALE)
     if not all_ss < math.inf:
         return math.inf
     for j in range(k):
@@ -302,7 +294,7 @@ def _triangulate(
         length_ss = _dot(columns, column, column, samples)
         length = math.sqrt(length_ss)
         inverse_ss = 1 / length_ss
-        if not length > _smaller(_RESOLVED * error, work[_NORMS, j] / 2):
+        if not length > smaller(_RESOLVED * error, work[_NORMS, j] / 2):
             length = 0.0
             inverse_ss = 0.0
         factors[spare, j, j] = length
@@ -380,9 +372,9 @@ def _step(
         wall = -1
         share = 1.0
         for j in range(k):
-            lowest = _larger(vectors[_LOW, row, j] - vectors[_PARAMS, origin, j], -vectors[_LONGEST_MOVES, row, j])
-            highest = _smaller(vectors[_HIGH, row, j] - vectors[_PARAMS, origin, j], vectors[_LONGEST_MOVES, row, j])
-            allowed = _smaller(_larger(work[_STEP, j], lowest), highest)
+            lowest = larger(vectors[_LOW, row, j] - vectors[_PARAMS, origin, j], -vectors[_LONGEST_MOVES, row, j])
+            highest = smaller(vectors[_HIGH, row, j] - vectors[_PARAMS, origin, j], vectors[_LONGEST_MOVES, row, j])
+            allowed = smaller(larger(work[_STEP, j], lowest), highest)
             if (allowed != work[_STEP, j]) & (work[_HELD, j] == 0):
                 reached = (allowed - work[_WALKED, j]) / (work[_STEP, j] - work[_WALKED, j])
                 if reached < share:
@@ -398,13 +390,13 @@ def _step(
         _damped_step(vectors, factors, origin, damping, work)
     for j in range(k):
         moved = vectors[_PARAMS, origin, j] + work[_STEP, j]
-        vectors[_TRIAL, row, j] = _smaller(_larger(moved, vectors[_LOW, row, j]), vectors[_HIGH, row, j])
+        vectors[_TRIAL, row, j] = smaller(larger(moved, vectors[_LOW, row, j]), vectors[_HIGH, row, j])
     length = 0.0
     for j in range(k):  # In a loop of its own, so that the compiler cannot undo the rounding.
         work[_STEP, j] = vectors[_TRIAL, row, j] - vectors[_PARAMS, origin, j]
         change = work[_STEP, j] * vectors[_COLUMN_SCALES, origin, j]
         length += change * change
-    return gain_left, _smaller(math.sqrt(length), radius), _gain(vectors, factors, origin, work)
+    return gain_left, smaller(math.sqrt(length), radius), _gain(vectors, factors, origin, work)
 
 
 @lean_inner_kernel
@@ -421,7 +413,7 @@ def _gain(vectors: Floats, factors: Floats, origin: int, work: Floats) -> float:
     return gain
 
 
-@lean_inner_kernel
+@inner_kernel
 def _damped_step(vectors: Floats, factors: Floats, origin: int, damping: float, work: Floats) -> float:
     """Minimise `|projected - factor step|**2 + damping |scales step|**2` over what is not held.
 

@@ -9,14 +9,17 @@ from fitgym.common.arrays import Bools, Floats, Ints
 from fitgym.solvers.fitting.adaptive_differences import AdaptiveDifferences, StepSizes
 from fitgym.solvers.fitting.basis import squared_norm
 from fitgym.solvers.fitting.covariance import assess
+from fitgym.solvers.fitting.forward_differences import ForwardDifferences
 from fitgym.solvers.fitting.large_residuals import SecantCurvature
-from fitgym.solvers.fitting.levenberg_marquardt import VISIBLE_GAIN, Solution, levenberg_marquardt
+from fitgym.solvers.fitting.levenberg_marquardt import VISIBLE_GAIN, Linearise, Solution, levenberg_marquardt
 from fitgym.solvers.fitting.problems import CurveProblems
 
 SAME_OPTIMUM = 1e-3  # Sums of squares that differ by less than this share.
-EXACT_FIT = 1e-14  # Of the curve's sum of squares. Fits closer than this differ by rounding only.
 _ROUGH_TOLERANCE = 1e-6  # Forward differences serve until this share of the sum of squares is left to gain.
 _CAUTIOUS_RADIUS = 1.0  # A start may be far off, and a bold first step could end on a plateau.
+_BOLD_RADIUS = 100.0
+_FORWARD_TOLERANCE = 1e-11  # The finest that plain forward differences are sure to reach.
+_QUICK_CALLED_STEPS = 10
 _QUICK_STEPS = 30  # A search on exact derivatives that needs more is not from a close start.
 _FIRST_SPELL = 25  # Steps.
 _CONFIRMING_STEPS = 8
@@ -29,7 +32,7 @@ _RESTART_DECADES = (
     np.geomspace(0.2, 2, 12),
     *[np.geomspace(0.5, 3, 12)] * 3,
 )  # How far the new starts of each race may be.
-_SIGN_CHANGES = 0.15  # The chance that a parameter changes its sign, for each decade beyond the first.
+_SIGN_CHANGES = 0.25  # The chance that a parameter changes its sign, for each decade beyond the first.
 _RESTART_EFFORT = 24  # Races times parameters, since the calls of a race grow with those.
 _RUN_OFF = 100.0  # Times a parameter's start.
 _SAME_BASIN = 0.02  # Of the sum of squares, for a search that is still on its way.
@@ -37,15 +40,13 @@ _MOST_EXCHANGES = 16
 _RESTART_ROUNDS = ((5, 0.5), (10, 0.5), (40, 1.0))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Stopping:
     tolerance: float
     """The share of the sum of squares that may be left to gain."""
     max_steps: int
     polish: bool = False
     """Whether a search by differences ends on central ones."""
-    negligible_ss: float = 0.0
-    """A sum of squares that counts as zero, for data that are all zero and so set no scale."""
 
 
 def descend(
@@ -73,17 +74,9 @@ def descend(
             linearise = problems.exact_linearisation(rows)
         else:
             linearise = AdaptiveDifferences(problems, rows, sizes, stopping.polish)
-        found = levenberg_marquardt(
-            SecantCurvature(linearise, count, k, samples) if secant else linearise,
-            starts,
-            problems.low,
-            problems.high,
-            relative_tolerance=stopping.tolerance,
-            absolute_tolerance=stopping.negligible_ss,
-            max_steps=stopping.max_steps,
-            first_radius=first_radius,
-            least_gain=max(_WORTH_A_STEP * stopping.tolerance, VISIBLE_GAIN),
-        )
+        if secant:
+            linearise = SecantCurvature(linearise, count, k, samples)
+        found = _minimise(problems, linearise, starts, stopping, first_radius)
     if sizes is not None:
         sizes.measured = True
     return found
@@ -121,10 +114,36 @@ def _descend_in_spells(
     return found
 
 
+def _minimise(
+    problems: CurveProblems, linearise: Linearise, starts: Floats, stopping: Stopping, first_radius: float
+) -> Solution:
+    return levenberg_marquardt(
+        linearise,
+        starts,
+        problems.low,
+        problems.high,
+        relative_tolerance=stopping.tolerance,
+        absolute_tolerance=problems.negligible_ss,
+        max_steps=stopping.max_steps,
+        first_radius=first_radius,
+        least_gain=max(_WORTH_A_STEP * stopping.tolerance, VISIBLE_GAIN),
+    )
+
+
 def quick_search(problems: CurveProblems, rows: Ints, starts: Floats, stopping: Stopping) -> Solution:
-    """A few bold steps on exact derivatives, which is all that a close start needs."""
-    brief = replace(stopping, max_steps=min(stopping.max_steps, _QUICK_STEPS))
-    return descend(problems, rows, starts, brief, None, first_radius=100.0)
+    """A few bold steps on the cheapest derivatives, which is all that a close start needs.
+
+    If those turn out to be too rough, a search is given as not converged.
+    """
+    if problems.has_derivatives:
+        brief = Stopping(stopping.tolerance, min(stopping.max_steps, _QUICK_STEPS))
+        return _minimise(problems, problems.exact_linearisation(rows), starts, brief, _BOLD_RADIUS)
+    tolerance = max(stopping.tolerance, _FORWARD_TOLERANCE)
+    brief = Stopping(tolerance, min(stopping.max_steps, _QUICK_CALLED_STEPS))
+    differences = ForwardDifferences(problems, rows, starts)
+    found = _minimise(problems, differences, starts, brief, _BOLD_RADIUS)
+    found.converged[:] &= differences.were_accurate(found)
+    return found
 
 
 def careful_search(
@@ -145,10 +164,9 @@ def careful_search(
 
 def better(problems: CurveProblems, rows: Ints, first: Solution, second: Solution) -> Solution:
     """Between equal optima the first wins, since it is from the user's start."""
-    allowed = second.residual_ss * (1 + SAME_OPTIMUM / 100) + EXACT_FIT * problems.total_ss(rows)
-    kept = (first.converged & (first.residual_ss <= allowed)) | (
-        first.residual_ss * (1 + SAME_OPTIMUM) < second.residual_ss
-    )
+    floor = problems.exact_ss(rows)
+    kept = first.converged & (first.residual_ss <= second.residual_ss * (1 + SAME_OPTIMUM / 100) + floor)
+    kept |= first.residual_ss * (1 + SAME_OPTIMUM) + floor < second.residual_ss
     if problems.budget is not None:  # An optimum is of more use than a search that was cut short.
         kept |= first.converged & ~second.converged & problems.budget.exhausted[rows]
     second[kept] = first[kept]
@@ -162,7 +180,7 @@ def search_near(
     sizes = StepSizes.guessed(problems, starts)
     brief = replace(stopping, max_steps=min(stopping.max_steps, _STEPS_BEFORE_RESTARTS))
     best = careful_search(problems, rows, starts, brief, sizes)
-    floor = EXACT_FIT * problems.total_ss(rows) + stopping.negligible_ss / EXACT_FIT**0.5
+    floor = problems.exact_ss(rows)
     # Nothing beats an exact fit, and a function that is linear in its parameters has no other optimum.
     is_linear = np.isinf(sizes.bend_lengths).all(axis=1) & best.factor.any(axis=(1, 2))
     is_linear &= ~_has_run_off(best, starts).any(axis=1)  # Far out on a plateau, no curvature shows either.
@@ -222,8 +240,8 @@ def _unswapped(problems: CurveProblems, row: Ints, start: Floats, found: Solutio
             and (problems.low <= exchanged).all()
             and (exchanged <= problems.high).all()
         ):
-            residuals = (problems.data[row] - problems.curves_for(exchanged[None], row)) * problems.weights_of(row)
-            if squared_norm(residuals) <= found.residual_ss * (1 + SAME_OPTIMUM) + EXACT_FIT * problems.total_ss(row):
+            residuals = problems.residuals(exchanged[None], row)
+            if squared_norm(residuals) <= found.residual_ss * (1 + SAME_OPTIMUM) + problems.exact_ss(row):
                 return better(problems, row, careful_search(problems, row, exchanged[None], stopping), found)
     return found
 
@@ -234,16 +252,20 @@ def race(
     starts: Floats,
     rounds: Rounds,
     stopping: Stopping,
-    exact: bool = False,
+    in_box: bool = False,
     known_ss: Floats | None = None,
 ) -> tuple[Solution, Ints]:
     """Rough searches from `starts` (rows, count, k), of which the worse drop out, and which start each is from.
 
-    They take `exact` derivatives, or differences. Any that come to their curve's `known_ss` drop out first.
+    `in_box`, the bounds keep steps short, so the cheapest derivatives serve. Any searches that come to their curve's
+    `known_ss` drop out first.
     """
     origins = np.tile(np.arange(starts.shape[1]), (len(rows), 1))
     params = starts.reshape(-1, starts.shape[2])
-    sizes = None if exact else StepSizes.guessed(problems, params)
+    sizes = None
+    if not (in_box and problems.has_derivatives):
+        sizes = StepSizes.guessed(problems, params)
+        sizes.measured = in_box
     for steps, share in rounds:
         rough = replace(stopping, tolerance=SAME_OPTIMUM / 100, max_steps=min(steps, stopping.max_steps), polish=False)
         found = descend(problems, rows.repeat(origins.shape[1]), params, rough, sizes)

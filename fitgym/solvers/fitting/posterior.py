@@ -24,7 +24,7 @@ from fitgym.solvers.fitting.problems import CurveProblems
 FIRST_COMPONENTS = 8
 _NODES = 64  # Of each component.
 _ROUNDS = (4, 4, 4, 4, 8, 8, 8, 16, 16, 16, 32, 32, 32, 64)  # The components that each adds.
-_ENOUGH_DRAWS = 200.0
+_ENOUGH_DRAWS = 250.0
 _MOST_TRIES = 24 * _NODES  # Draws outside the bounds cost little, and are only counted.
 _STANDARD_DRAWS = 2**14
 _PRIOR_PRECISION = 12.0  # That of a uniform distribution from 0 to 1.

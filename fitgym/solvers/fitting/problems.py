@@ -10,6 +10,7 @@ from fitgym.solvers.fitting.compiled.program import Program
 from fitgym.solvers.fitting.levenberg_marquardt import Linearisation, Linearise
 
 _EXACT_DERIVATIVE = 1e-15  # The relative error of one that is computed by formula.
+_EXACT_FIT = 1e-14  # Of the curve's sum of squares.
 _ROUNDINGS = 4.0  # That a formula's value has gathered.
 _LONGEST_MOVE = 0.3  # Of the distance between a parameter's bounds.
 
@@ -49,13 +50,21 @@ class CurveProblems:
     jacobians: Callable[[Floats], Floats] | None = None
     """The user's own derivatives (N, k, samples)."""
     budget: Budget | None = None
+    negligible_ss: float = 0.0
+    """The rounding error in a sum of squares, for data that are all zero and so set no scale."""
 
     @property
     def has_derivatives(self) -> bool:
         return self.program is not None or self.jacobians is not None
 
+    @property
+    def longest_moves(self) -> Floats:
+        """(k,): how far one step may go between finite bounds."""
+        return _LONGEST_MOVE * (self.high - self.low)
+
     def weights_of(self, rows: Ints) -> Floats:
-        return self.weights[rows if len(self.weights) > 1 else np.zeros_like(rows)]
+        """One row for each, or one for all."""
+        return self.weights[rows] if len(self.weights) > 1 else self.weights
 
     def curves_for(self, params: Floats, rows: Ints) -> Floats:
         """The curves at `params` (N, k). They are NaN where the budget of their row does not allow them."""
@@ -67,7 +76,7 @@ class CurveProblems:
         return curves
 
     def residuals(self, params: Floats, rows: Ints) -> Floats:
-        return (self.data[rows] - self.curves(params)) * self.weights_of(rows)
+        return (self.data.take(rows, axis=0) - self.curves_for(params, rows)) * self.weights_of(rows)
 
     def residual_ss(self, params: Floats, rows: Ints) -> Floats:
         if self.program is not None:
@@ -82,6 +91,10 @@ class CurveProblems:
         mean = np.vecdot(data, weights) / weights.sum(axis=1)
         return np.asarray(np.vecdot((data - mean[:, None]) ** 2, weights))
 
+    def exact_ss(self, rows: Ints) -> Floats:
+        """Fits whose sums of squares are closer than this differ by rounding only."""
+        return _EXACT_FIT * self.total_ss(rows) + self.negligible_ss / _EXACT_FIT**0.5
+
     def whitened(self, matrix: Floats) -> "CurveProblems":
         curves = self.curves
         jacobians = self.jacobians
@@ -93,6 +106,15 @@ class CurveProblems:
             jacobians=jacobians and (lambda params: jacobians(params) @ matrix),
         )
 
+    def usual_limits(self, rows: Ints, error: float) -> tuple[Floats, Floats, Floats]:
+        """The last three fields of a `Linearisation`, for derivatives that measure nothing of the function."""
+        errors = np.empty((len(rows), len(self.low)))
+        errors.fill(error)
+        longest_moves = self.longest_moves[None].repeat(len(rows), axis=0)
+        weighted = self.data.take(rows, axis=0)
+        weighted *= self.weights_of(rows)
+        return errors, longest_moves, np.sqrt(np.vecdot(weighted, weighted)) * (_ROUNDINGS * self.precision)
+
     def exact_linearisation(self, rows: Ints) -> Linearise:
         """For searches on the curves `rows`, if it `has_derivatives`. Each call reuses the arrays of the last."""
         count = len(rows)
@@ -100,18 +122,14 @@ class CurveProblems:
         samples = self.data.shape[1]
         residuals = np.empty((count, samples))
         jacobian = np.empty((count, k, samples))
-        errors, longest_moves = np.empty((2, count, k))
-        errors[:] = _EXACT_DERIVATIVE
-        longest_moves[:] = _LONGEST_MOVE * (self.high - self.low)
-        weighted = self.data.take(rows, axis=0)
-        weighted *= self.weights if len(self.weights) == 1 else self.weights[rows]
-        rounding = np.sqrt(np.vecdot(weighted, weighted)) * (_ROUNDINGS * self.precision)
+        errors, longest_moves, rounding = self.usual_limits(rows, _EXACT_DERIVATIVE)
+        whole = Linearisation(residuals, jacobian, errors, longest_moves, rounding)
 
         def linearise(params: Floats, searches: Ints) -> Linearisation:
             live = len(searches)
             if live == count:
                 curves = rows
-                at = Linearisation(residuals, jacobian, errors, longest_moves, rounding)
+                at = whole
             else:
                 curves = rows[searches]
                 at = Linearisation(residuals[:live], jacobian[:live], errors, longest_moves, rounding[searches])
@@ -127,7 +145,6 @@ class CurveProblems:
 
     def _call_derivatives(self, params: Floats, rows: Ints, at: Linearisation) -> None:
         assert self.jacobians is not None
-        weights = self.weights_of(rows)
-        at.residuals[:] = (self.data[rows] - self.curves_for(params, rows)) * weights
+        at.residuals[:] = self.residuals(params, rows)
         defined = np.isfinite(at.residuals).all(axis=1)
-        at.jacobian[defined] = self.jacobians(params[defined]) * weights[defined, None]
+        at.jacobian[defined] = self.jacobians(params[defined]) * self.weights_of(rows[defined])[:, None]

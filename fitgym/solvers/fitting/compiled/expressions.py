@@ -93,18 +93,14 @@ class Graph:
         for node in self.nodes.values():
             if not varying.isdisjoint(node.operands):
                 varying.add(node)
-        branches = any(node.operation == machine.WHERE for node in varying)
         effects = {result: self.wrap(1)}
         for node in reversed(list(self.nodes.values())):
             if node not in effects or node.operation not in _CHAIN_RULES:
                 continue
             passed_on = _CHAIN_RULES[node.operation](effects[node], node, *node.operands)
             for operand, effect in zip(node.operands, passed_on, strict=True):
-                if operand in varying:
-                    # A branch that is not taken may be NaN, which must not spoil the sum with the one that is.
-                    if branches and effect.operation in (machine.MULTIPLY, machine.DIVIDE):
-                        effect = effects[node].where(effect, 0)
-                    effects[operand] = effects.get(operand, zero) + effect
+                if operand in varying and not effect.equals(0):
+                    effects[operand] = effects[operand].apply(machine.ADD_SLOPES, effect) if operand in effects else effect
         return [effects.get(parameter, zero) for parameter in parameters]
 
 
@@ -129,12 +125,6 @@ def _bell(a: Node) -> Node:
     return _exp(-(a * a)) * (2 / math.sqrt(math.pi))
 
 
-def _power_rule(effect: Node, power: Node, base: Node, exponent: Node) -> tuple[Node, Node]:
-    at_zero = _equal(base, 0)
-    by_base = at_zero.where(_equal(exponent, 1), exponent * power / base)
-    return effect * by_base, effect * at_zero.where(0, power * _log(base))
-
-
 # From the function's derivative by a node, the node and its operands: what the derivative by each operand gains.
 _CHAIN_RULES: dict[int, Callable[..., tuple[Node, ...]]] = {
     machine.ADD: lambda effect, y, a, b: (effect, effect),
@@ -150,7 +140,7 @@ _CHAIN_RULES: dict[int, Callable[..., tuple[Node, ...]]] = {
     machine.SQRT: lambda effect, y, a: (effect / (y + y),),
     machine.ABS: lambda effect, y, a: ((a < 0).where(-effect, effect),),
     machine.WHERE: lambda effect, y, test, a, b: (effect * 0, test.where(effect, 0), test.where(0, effect)),
-    machine.POWER: _power_rule,
+    machine.POWER: lambda effect, y, a, b: (effect * b * a.apply(machine.POWER, b - 1), effect * y * _log(a)),
     machine.ARCTAN2: lambda effect, y, a, b: (effect * b / (a * a + b * b), -effect * a / (a * a + b * b)),
     machine.ERF: lambda effect, y, a: (effect * _bell(a),),
     machine.ERFC: lambda effect, y, a: (-effect * _bell(a),),
@@ -161,7 +151,7 @@ def _power(base: Node, exponent: Node) -> Node:
     if exponent.operation == ARRAY:  # As in `ratio**n`, where the base may be negative.
         return base.apply(machine.POWER, exponent)
     if exponent.operation != NUMBER:
-        return _equal(base, 0).where((exponent > 0).where(0, 1 / _equal(exponent, 0)), _exp(exponent * _log(base)))
+        return _exp(exponent * _log(base))
     size = abs(exponent.leaf)
     if size > _LARGEST_MULTIPLIED_POWER and size % 1 == 0:
         return base.apply(machine.POWER, exponent)

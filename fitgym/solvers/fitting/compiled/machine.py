@@ -3,6 +3,9 @@
 Each register holds a tile: a few hundred samples, of one curve or of several. An instruction takes as long to
 dispatch as a few samples take to compute, so this is about as fast as machine code made for the function, and is
 compiled once for all functions.
+
+A derivative of NaN counts as zero. Where the value is a number, it comes of zero times infinity: in the flat tail of a
+logistic, say, or in a branch that is not taken.
 """
 
 import math
@@ -12,8 +15,9 @@ from fitgym.common.jit import lean_inner_kernel, lean_kernel
 from fitgym.solvers.fitting import lanes
 from fitgym.solvers.fitting.lanes import WIDTH, Lanes, load, load_first, store, store_first, where
 
-MULTIPLY, ADD, SUBTRACT, DIVIDE, EXP, EXPM1, LOG, SIN, COS, SQRT, ABS, FLOOR, LESS, LESS_EQUAL, EQUAL, WHERE = range(16)
-POWER, LOG1P, ARCTAN2, ERF, ERFC = range(16, 21)  # The C library computes these, one sample at a time.
+MULTIPLY, ADD, SUBTRACT, DIVIDE, ADD_SLOPES, EXP, EXPM1, LOG, SIN, COS, SQRT, ABS, FLOOR = range(13)
+LESS, LESS_EQUAL, EQUAL, WHERE = range(13, 17)
+POWER, LOG1P, ARCTAN2, ERF, ERFC = range(17, 22)  # The C library computes these, one sample at a time.
 TILE = 192  # Samples. The registers of a usual function then stay in the fastest cache.
 REGISTER = TILE + WIDTH  # Stores may run over the tile's end.
 
@@ -99,7 +103,6 @@ def run(
                         store_first(residuals, n * samples + sample, left, residual)
                     for j in range(outputs.shape[0] - 1):
                         slope = load(registers, tile + outputs[j + 1] * REGISTER)
-                        # Where the value is a number, NaN is zero times infinity, as in the flat tail of a logistic.
                         slope = where(slope == slope, slope * weight, 0.0)
                         store_first(jacobian, (n * k + j) * samples + sample, left, slope)
                     i += WIDTH
@@ -152,6 +155,8 @@ def _execute(instructions: Ints, registers: Floats, base: int, length: int) -> N
 def _apply(operation: int, a: Lanes, b: Lanes, c: Lanes) -> Lanes:
     if operation == DIVIDE:
         return a / b
+    if operation == ADD_SLOPES:
+        return where(a == a, a, 0.0) + where(b == b, b, 0.0)
     if operation <= EXPM1:
         clipped = where(lanes.absolute(a) <= _EXP_RANGE, a, where(a < 0.0, -_EXP_RANGE, where(a == a, _EXP_RANGE, a)))
         doublings = lanes.floor(clipped * (1 / math.log(2.0)) + 0.5)
