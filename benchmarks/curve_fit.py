@@ -64,7 +64,7 @@ def mgh_run(fitter, problem: mgh.Problem, start: np.ndarray) -> tuple[float, int
     counted = Counted(lambda _, *params: problem.residuals(np.array(params)))
     try:
         found, _ = fitter(counted, None, np.zeros(len(problem.residuals(problem.start))), start)
-    except (RuntimeError, ValueError, np.linalg.LinAlgError):
+    except RuntimeError, ValueError, np.linalg.LinAlgError:
         return np.inf, counted.calls
     return float((problem.residuals(found) ** 2).sum()), counted.calls
 

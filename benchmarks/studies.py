@@ -72,7 +72,7 @@ def family(pid: int) -> list[int]:
 def peak_kilobytes(pid: int) -> int:
     try:
         return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0])
-    except (OSError, IndexError):
+    except OSError, IndexError:
         return 0
 
 

@@ -13,10 +13,9 @@ from fitgym.envs.sb3 import SB3VecEnv
 from fitgym.experiments.tasks import Task
 from fitgym.solvers.bellman import Dynamics
 
-PACKAGES = ["fitgym.agents", "fitgym.networks", "fitgym.kvfd", "fitgym.experiments", "fitgym.solvers.bellman"]
+PACKAGES = ["fitgym", "fitgym.agents", "fitgym.networks", "fitgym.kvfd", "fitgym.experiments", "fitgym.solvers.bellman"]
 # Their keywords are no fixed list: they are another library's, another constructor's, or the user's own names.
-OPEN_KEYWORDS = {"SB3", "PPO", "DQN", "A2C", "SB3.learn", "SB3.load", "load", "AQP.from_log", "Prior"}
-NOT_CHECKED = ("fitgym.common", "fitgym.kvfd.probes", "fitgym.envs.curve_fit", "fitgym.experiments.suite")
+OPEN_KEYWORDS = {"curve_fit", "SB3", "PPO", "DQN", "A2C", "SB3.learn", "SB3.load", "load", "AQP.from_log", "Prior"}
 
 
 def public_objects():
@@ -41,7 +40,7 @@ def public_callables():
     found = {}
     for each in filter(callable, public_objects()):
         for member in [each, *(own_methods(each) if inspect.isclass(each) else [])]:
-            if hasattr(member, "__qualname__") and not member.__module__.startswith(NOT_CHECKED):
+            if hasattr(member, "__qualname__"):
                 found[member.__qualname__] = member
     return found
 

@@ -49,9 +49,13 @@ class ProbeOptions:
 class ModelOptions:
     model: Annotated[
         str,
-        _model("kvfd, power-law, sls (the standard linear solid), zener (fractional), or your own as file.py:name."),
+        _model(
+            "kvfd, power-law, sls (the standard linear solid), zener (fractional), or file.py:name, a fitgym.Model."
+        ),
     ] = "kvfd"
-    method: Annotated[str, _model("bayes or least-squares; for kvfd also dqmp or q-learning.")] = "bayes"
+    method: Annotated[str, _model("bayes or least-squares; for kvfd or your own model also dqmp or q-learning.")] = (
+        "bayes"
+    )
     reference_time: Annotated[
         str | None, _model("When E_ref and alpha_ref are taken, such as 1s. By default a tenth of a typical test.")
     ] = None

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 if TYPE_CHECKING:
+    import pandas as pd
     import xarray as xr
 
+    from fitgym.estimation.functions.model import Model
     from fitgym.lab.raw.batch import Batch
 
 _MODULUS = "E_ref = {E_ref:.4g} Pa [{E_ref_low:.4g}, {E_ref_high:.4g}] at {t_ref:.3g} s"
@@ -42,6 +44,18 @@ def print_batch(batch: "Batch") -> None:
             _echo(verdict(contrast))
 
 
+def print_own_fits(fits: "pd.DataFrame", model: "Model") -> None:
+    for row in fits[:_MOST_LINES].to_dict("records"):
+        failed = row["status"] == "failed"
+        values = [
+            f"{name} = {row[name]:.4g} [{row[name + '_low']:.4g}, {row[name + '_high']:.4g}]"
+            for name in (() if failed else model.prior.names)
+        ]
+        label = ", ".join(filter(None, [row["file"], row["name"]]))
+        _echo(f"{label}: {', '.join([*values, _verdict(row)])}", err=failed)
+    _print_counts(fits["status"])
+
+
 def print_image(result: "xr.Dataset") -> bool:
     """Returns whether every pixel failed."""
     failed = _print_counts(result["status"].to_numpy().flat) == {"failed"}
@@ -59,10 +73,14 @@ def _described(row: Mapping[Any, Any]) -> str:
             *([_ALPHA.format_map(row)] if "alpha" in row else []),
             f"R2 = {row['r2']:.4f}",
         ]
-    text = ", ".join([*parts, ": ".join(filter(None, [row["status"], row["message"]]))])
+    text = ", ".join([*parts, _verdict(row)])
     if row["suggested_thickness"] > 0:
         text += f"; it suggests a thickness of {1e6 * row['suggested_thickness']:.2g} um"
     return text
+
+
+def _verdict(row: Mapping[Any, Any]) -> str:
+    return ": ".join(filter(None, [row["status"], row["message"]]))
 
 
 def _values(row: Mapping[Any, Any]) -> str:

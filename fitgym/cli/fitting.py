@@ -23,8 +23,10 @@ from fitgym.common.units import parse_quantity
 if TYPE_CHECKING:
     from fitgym.lab.probe_choice import ProbeChoice
     from fitgym.lab.results import Run
+    from fitgym.lab.stacks.imaging import Imaging
 
 _STACKS = (".npy", ".tif", ".tiff", ".nc", ".nc4")
+_FOR_ANY_STACK = ("time_axis", "variable", "pixel_size", "pool", "background", "regions")
 
 
 @with_option_groups
@@ -44,21 +46,28 @@ def fit(
     stack: StackOptions,
     running: RunOptions,
 ) -> None:
-    """Fit a viscoelastic model to measured curves, and compare the groups of a study. Run it again to resume.
+    """Fit a viscoelastic model, or your own, to measured curves, and compare the groups of a study.
 
-    Exits with 1 if any curve, or every pixel of a stack, failed.
+    Run it again to resume. It exits with 1 if any curve, or every pixel of a stack, failed.
     """
     from fitgym.lab.results import Run
 
     run = Run(out, kept_options(context), running.overwrite, running.workers, running.scheduler)
-    if not any(file.suffix.lower() in _STACKS and not file.is_dir() for file in files):
+    is_stack = any(file.suffix.lower() in _STACKS and not file.is_dir() for file in files)
+    if not is_stack:
         _refuse(given(stack), "is for a stack of images, and does not apply to curves, which hold their own test")
-        failed = _fit_curves(files, sample, material, curves, run)
     elif len(files) > 1:
         raise ValueError("fit one stack at a time, each with its own --out")
     else:
         _refuse(given(curves), "is for instruments' files and tables, and does not apply to a stack of images")
+    if ":" in material.model:
+        viscoelastic = given(sample) + given(material, "model", "method") + given(curves, "plots")
+        _refuse(viscoelastic + given(stack, *_FOR_ANY_STACK), "is for a viscoelastic model, and not for your own")
+        failed = _fit_own_model(files, material, stack if is_stack else curves, run)
+    elif is_stack:
         failed = _fit_stack(files[0], sample, material, stack, run)
+    else:
+        failed = _fit_curves(files, sample, material, curves, run)
     typer.echo(f"Wrote {out}")
     raise typer.Exit(int(failed))
 
@@ -92,7 +101,7 @@ def _fit_curves(
 
 def _fit_stack(path: Path, sample: ProbeOptions, material: ModelOptions, stack: StackOptions, run: "Run") -> bool:
     from fitgym.common.arrays import check_choice
-    from fitgym.lab.stacks.imaging import Imaging, fit_stack
+    from fitgym.lab.stacks.imaging import fit_stack
     from fitgym.lab.stacks.protocol import Protocol
 
     if _is_automatic(sample.thickness):
@@ -100,9 +109,10 @@ def _fit_stack(path: Path, sample: ProbeOptions, material: ModelOptions, stack: 
     probe = _probe_choice(sample).resolve(None)
     kind = sample.modulus and sample.modulus.lower()
     check_choice("kind of modulus", kind, (None, "young", "shear") if probe.exponent == 1 else (None, "young"))
-    protocol = Protocol(stack.test, stack.load, material.ramp, stack.frame_time, stack.first_frame, material.unit)
-    pixel_size = _si(stack.pixel_size, "length")
-    imaging = Imaging(stack.time_axis, stack.variable, pixel_size, stack.background, stack.regions, kind)
+    protocol = Protocol(
+        probe, stack.test, stack.load, material.ramp, stack.frame_time, stack.first_frame, material.unit
+    )
+    imaging = _imaging(stack, kind or ("unstated" if probe.bonded else "young"))
     fitting = {
         "method": material.method.lower(),
         "model": material.model,
@@ -110,7 +120,31 @@ def _fit_stack(path: Path, sample: ProbeOptions, material: ModelOptions, stack: 
         "baseline": (stack.baseline or "").lower().replace(",", " ").split(),
         "pool": stack.pool,
     }
-    return fit_printing.print_image(fit_stack(path, probe, protocol, imaging, fitting, run))
+    return fit_printing.print_image(fit_stack(path, protocol, imaging, fitting, run))
+
+
+def _fit_own_model(
+    files: list[Path], material: ModelOptions, options: StackOptions | CurveFileOptions, run: "Run"
+) -> bool:
+    from fitgym.lab.own_models.loading import OwnModel
+    from fitgym.lab.own_models.tables import fit_tables
+    from fitgym.lab.stacks.imaging import fit_stack
+
+    own = OwnModel.load(material.model)
+    method = material.method.lower()
+    if isinstance(options, StackOptions):
+        fitting = {"method": method, "pool": options.pool}
+        return fit_printing.print_image(fit_stack(files[0], own, _imaging(options, None), fitting, run))
+    fits = fit_tables(files, own, method, options.plots, run)
+    fit_printing.print_own_fits(fits, own.model)
+    return bool((fits["status"] == "failed").any())
+
+
+def _imaging(stack: StackOptions, modulus_kind: str | None) -> "Imaging":
+    from fitgym.lab.stacks.imaging import Imaging
+
+    pixel_size = _si(stack.pixel_size, "length")
+    return Imaging(stack.time_axis, stack.variable, pixel_size, stack.background, stack.regions, modulus_kind)
 
 
 def _probe_choice(sample: ProbeOptions) -> "ProbeChoice":

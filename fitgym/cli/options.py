@@ -42,7 +42,7 @@ def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
             raise ValueError(f"a setting must be NAME=VALUE, got {pair!r}")
         try:
             settings[name] = ast.literal_eval({"true": "True", "false": "False"}.get(text.lower(), text))
-        except (ValueError, SyntaxError):
+        except ValueError, SyntaxError:
             settings[name] = text
     return settings
 

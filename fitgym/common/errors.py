@@ -2,7 +2,12 @@
 
 
 class SolveError(RuntimeError):
-    """No trustworthy solution. `status` is "infeasible", "unbounded", "inaccurate", "timed-out" or "unconverged"."""
+    """A solver found no trustworthy solution.
+
+    Args:
+        status: "infeasible", "unbounded", "inaccurate", "timed-out" or "unconverged". It is an attribute too.
+        detail: The cause, for the message.
+    """
 
     def __init__(self, status: str, detail: str = "") -> None:
         super().__init__(status, detail)

@@ -10,13 +10,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack, contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from fitgym.common.cluster import connected
 from fitgym.common.threads import usable_cores
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 _WORTH_SPREADING = 4.0  # Seconds of work that remain. New processes take about two to start.
 _CHUNK = 0.25  # Seconds of work that are sent at once.
 _AHEAD = 256  # Chunks that may be under way.
@@ -81,7 +79,7 @@ class Workers(ExitStack):
         self._scheduler = scheduler
         self._executor: Executor | None = None
 
-    def map(self, job: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    def map[Item, Result](self, job: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         waiting = deque(items)
         durations: deque[float] = deque(maxlen=_TRIALS)
         while waiting and not self._should_spread(durations, len(waiting)):
@@ -113,5 +111,5 @@ class Workers(ExitStack):
         return self._count > 1 and len(durations) == _TRIALS and min(durations) * remaining >= _WORTH_SPREADING
 
 
-def _each(job: Callable[[Item], Result], items: list[Item]) -> list[Result]:
+def _each[Item, Result](job: Callable[[Item], Result], items: list[Item]) -> list[Result]:
     return [job(item) for item in items]

@@ -5,17 +5,16 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 _FAST = {"reassoc", "contract"}  # Reordered sums let loops vectorise; NaN and infinity keep their meaning.
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile with numba, cached on disk.
 
     The cache misses changes in other files, so kernels that call each other share a file.
@@ -23,37 +22,37 @@ def kernel(function: Function) -> Function:
     return _compiled(function, nogil=True, fastmath=_FAST)
 
 
-def inner_kernel(function: Function) -> Function:
+def inner_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """For a function that only kernels call. It needs no way in from Python, which halves the time to compile it."""
     return cast(Function, register_jitable(error_model="numpy", fastmath=_FAST)(function))
 
 
-def lean_kernel(function: Function) -> Function:
+def lean_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """As `kernel`, for one that makes no array and counts no references. It compiles in half the time."""
     return _compiled(function, nogil=True, fastmath=_FAST, no_cfunc_wrapper=True, _nrt=False)
 
 
-def lean_inner_kernel(function: Function) -> Function:
+def lean_inner_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """For a function that only lean kernels call. It is inlined into them."""
     return cast(Function, register_jitable(error_model="numpy", fastmath=_FAST, forceinline=True, _nrt=False)(function))
 
 
-def inlined_kernel(function: Function) -> Function:
+def inlined_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """As `kernel`, but inlined into callers, which spares them counting references to arrays."""
     return _compiled(function, fastmath=_FAST, forceinline=True)
 
 
-def exact_kernel(function: Function) -> Function:
+def exact_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """As `inlined_kernel`, but rounding as Python does."""
     return _compiled(function, forceinline=True)
 
 
-def borrowing_kernel(function: Function) -> Function:
+def borrowing_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """As `exact_kernel`, for one that makes no array. It counts no references, which can cost more than its work."""
     return _compiled(function, forceinline=True, _nrt=False)
 
 
-def _compiled(function: Function, **options: Any) -> Function:
+def _compiled[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     dispatcher = numba.njit(error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # No folder is writable.
         dispatcher._cache = _ForgivingCache(function)

@@ -186,7 +186,7 @@ def _read_record(folder: Path, command: str) -> dict[str, Any]:
         names = [Path(name) for name in (*record["files"], *(record["outgoing"] or ()))]
         is_sound = not any(name.is_absolute() or ".." in name.parts for name in names)
         is_newer = record["format_version"] > _VERSION
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         is_sound = is_newer = False
     if is_newer:
         raise ValueError(f"{folder} was written by a newer fitgym; upgrade to write there")

@@ -13,7 +13,11 @@ from fitgym.common.jit import exact_kernel
 
 @dataclass(frozen=True)
 class Uniform:
-    """Every value from `low` to `high` is equally likely."""
+    """Every value from `low` to `high` is equally likely.
+
+    Args:
+        low, high: In the parameter's unit.
+    """
 
     low: float
     high: float
@@ -25,7 +29,11 @@ class Uniform:
 
 @dataclass(frozen=True)
 class LogUniform:
-    """Every decade from `low` to `high` is equally likely."""
+    """Every decade from `low` to `high` is equally likely.
+
+    Args:
+        low, high: Positive, and in the parameter's unit.
+    """
 
     low: float
     high: float
@@ -41,8 +49,11 @@ Bounds = Uniform | LogUniform | tuple[float, float] | tuple[float, float, str]
 class Prior:
     """Independent bounds on k named parameters: `Prior(a=Uniform(0, 1), b=LogUniform(1, 1e3))`.
 
-    A plain pair means `Uniform`, and `(low, high, "log")` means `LogUniform`.
     The "unit box" maps each parameter to [0, 1] so that the prior is flat.
+
+    Args:
+        bounds: By name, in the order of the parameters. A plain pair means `Uniform`, and `(low, high, "log")` means
+            `LogUniform`.
     """
 
     def __init__(self, **bounds: Bounds) -> None:
@@ -77,37 +88,67 @@ class Prior:
         return params
 
     def to_unit(self, params: Floats) -> Floats:
-        """Parameters (..., k) in the unit box."""
+        """The same points in the unit box.
+
+        Args:
+            params: (..., k), in their own units.
+        """
         rows = np.ascontiguousarray(params, dtype=np.float64)
         if rows.shape[1:] == self.low.shape:  # The envs' case, where reshaping would take as long as the rest.
             return _to_unit(rows, self._mapping)
         return _to_unit(rows.reshape(-1, len(self.names)), self._mapping).reshape(rows.shape)
 
     def from_unit(self, unit: Floats) -> Floats:
-        """The inverse of `to_unit`, kept inside the bounds."""
+        """The inverse of `to_unit`, kept inside the bounds.
+
+        Args:
+            unit: (..., k), from 0 to 1.
+        """
         rows = np.ascontiguousarray(unit, dtype=np.float64).reshape(-1, len(self))
         return _from_unit(rows, self._mapping).reshape(np.shape(unit))
 
     def slopes(self, params: Floats) -> Floats:
-        """How fast each of `params` (..., k) changes along the unit box."""
+        """How fast each parameter changes along the unit box.
+
+        Args:
+            params: (..., k), in their own units.
+        """
         return np.asarray(np.where(self._is_log, params, 1.0) * self._width)
 
     def clip(self, params: Floats) -> Floats:
-        """The nearest parameters (..., k) inside the bounds."""
+        """The nearest parameters inside the bounds.
+
+        Args:
+            params: (..., k), in their own units.
+        """
         return np.minimum(np.maximum(params, self.low), self.high)
 
     def sample(self, count: int, rng: np.random.Generator | int | None = None) -> Floats:
-        """`count` draws, as (count, k)."""
+        """Draws from the prior, as (count, k).
+
+        Args:
+            count: How many.
+            rng: A generator, or its seed.
+        """
         return self.from_unit(np.random.default_rng(rng).random((count, len(self))))
 
     def box_error(self, estimates: ArrayLike, truths: ArrayLike) -> float:
-        """The RMS of the errors in the unit box, over all parameters and curves."""
+        """The RMS of the errors in the unit box, over all parameters and curves.
+
+        Args:
+            estimates, truths: (..., k), in the parameters' own units.
+        """
         estimated = finite_floats("estimates", estimates)
         true = finite_floats("truths", truths)
         return float(np.sqrt(np.mean((self.to_unit(estimated) - self.to_unit(true)) ** 2)))
 
     def check(self, name: str, params: Floats) -> None:
-        """Require `params` (..., k) to lie inside the bounds."""
+        """Raise ValueError if a parameter lies outside its bounds.
+
+        Args:
+            name: What the message calls them.
+            params: (..., k), in their own units.
+        """
         for values, (parameter, bound) in zip(params.reshape(-1, len(self)).T, self.bounds.items(), strict=True):
             outside = values[~((values >= bound.low) & (values <= bound.high))]
             if outside.size:
@@ -120,8 +161,12 @@ class Prior:
         return [[name, type(b).__name__, float(b.low), float(b.high)] for name, b in self.bounds.items()]
 
     @classmethod
-    def from_spec(cls, spec: list[Any]) -> "Prior":
-        """The inverse of `spec`."""
+    def from_spec(cls, spec: list[Any]) -> Prior:
+        """The inverse of `spec`.
+
+        Args:
+            spec: What `spec` returned.
+        """
         kinds: dict[str, type[Uniform | LogUniform]] = {"Uniform": Uniform, "LogUniform": LogUniform}
         return cls(**{name: kinds[kind](low, high) for name, kind, low, high in spec})
 

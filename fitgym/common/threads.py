@@ -5,13 +5,10 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import scipy.linalg  # noqa: F401  # Loads SciPy's own BLAS, so that the controller finds it too.
 from threadpoolctl import ThreadpoolController
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def usable_cores() -> int:
@@ -31,7 +28,9 @@ def one_blas_thread() -> AbstractContextManager[Any]:
     return limit
 
 
-def in_threads(job: Callable[[Item], Result], items: Sequence[Item], threads: int | None = None) -> list[Result]:
+def in_threads[Item, Result](
+    job: Callable[[Item], Result], items: Sequence[Item], threads: int | None = None
+) -> list[Result]:
     """`job` on each block of curves, by default with a thread for each core, and with progress if it takes a while."""
     if len(items) <= 1:
         return list(map(job, items))

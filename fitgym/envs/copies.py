@@ -4,16 +4,14 @@ import io
 import pickle
 from collections.abc import Sequence
 from types import FunctionType
-from typing import Any, TypeVar
-
-Env = TypeVar("Env")
+from typing import Any
 
 
 class CopyError(ValueError):
     """The env holds something that cannot be copied, such as a connection to a simulator."""
 
 
-def copies_of(env: Env, count: int, shared: Sequence[object] = (), muted: bool = False) -> list[Env]:
+def copies_of[Env](env: Env, count: int, shared: Sequence[object] = (), muted: bool = False) -> list[Env]:
     """Deep copies, which `copy.deepcopy` cannot make of an env that has rendered or that writes a log.
 
     They share the env's pygame surfaces, and the `shared` parts. They share its open files too or, if `muted`, write

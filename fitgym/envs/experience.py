@@ -41,15 +41,15 @@ class Transitions:
     def __len__(self) -> int:
         return len(self.actions)
 
-    def __getitem__(self, rows: Ints | Bools) -> "Transitions":
+    def __getitem__(self, rows: Ints | Bools) -> Transitions:
         return Transitions(*(array[rows] for array in vars(self).values()))
 
     @classmethod
-    def joined(cls, parts: Sequence["Transitions"]) -> "Transitions":
+    def joined(cls, parts: Sequence[Transitions]) -> Transitions:
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     @classmethod
-    def of_steps(cls, steps: Sequence[tuple[Observations, Ints, Floats, Observations, Bools, Bools]]) -> "Transitions":
+    def of_steps(cls, steps: Sequence[tuple[Observations, Ints, Floats, Observations, Bools, Bools]]) -> Transitions:
         """From the fields of each step of all envs, followed by which envs were idle."""
         *fields, idle = map(np.concatenate, zip(*steps, strict=True))
         transitions = cls(*fields)[~idle]

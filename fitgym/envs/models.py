@@ -72,7 +72,7 @@ def _built_in(env: Any) -> Dynamics | None:
     if isinstance(env, CartPoleEnv | CartPoleVectorEnv):
         try:
             return Cart(env.x_threshold, classic=True, **{name: float(getattr(env, name)) for name in PHYSICS})
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             return None
     if isinstance(env, AcrobotEnv):
         return Acrobot()

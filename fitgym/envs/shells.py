@@ -1,10 +1,9 @@
 """Gymnasium's single and vector interfaces, as thin shells over one batch of episodes."""
 
-import inspect
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 import gymnasium as gym
 import numpy as np
@@ -65,13 +64,12 @@ class Episodes(Protocol):
     def render(self, row: int) -> NDArray[np.uint8]: ...
 
 
-Batch = TypeVar("Batch", bound=Episodes)
 _METADATA = {"render_modes": ["rgb_array"], "render_fps": 30}
 _FIRST_ROW = np.zeros(1, dtype=np.int64)
 _NOT_STARTED = "call reset before step or render"
 
 
-class _Shell(Generic[Batch]):
+class _Shell[Batch: Episodes]:
     """What the single and the vector form share."""
 
     episodes: Batch
@@ -92,7 +90,7 @@ class _Shell(Generic[Batch]):
         self._spec = None if spec is None else replace(spec, kwargs=plain(spec.kwargs))
 
 
-class SingleEnv(_Shell[Batch], gym.Env[Observation, Any]):
+class SingleEnv[Batch: Episodes](_Shell[Batch], gym.Env[Observation, Any]):
     metadata = _METADATA
 
     def __init__(self, episodes: Batch, render_mode: str | None) -> None:
@@ -141,17 +139,6 @@ class SingleEnv(_Shell[Batch], gym.Env[Observation, Any]):
         return self.episodes.render(0) if self.render_mode else None
 
 
-def keywords_of(taker: Callable[..., Any]) -> list[str]:
-    parameters = inspect.signature(taker).parameters.values()
-    return [parameter.name for parameter in parameters if parameter.kind is not parameter.POSITIONAL_ONLY]
-
-
-def check_settings(owner: str, settings: Info, known: Sequence[str]) -> None:
-    """List the `known` settings if `settings` has another."""
-    if unknown := sorted(settings.keys() - set(known)):
-        raise TypeError(f"{owner} has no setting {unknown[0]!r}; it takes {', '.join(known)}")
-
-
 def row_for_each(name: str, given: NDArray[Any], rows: Ints, count: int) -> NDArray[Any]:
     """From a reset option with one row for all envs or one for each, the row of each env in `rows`."""
     if len(given) not in (1, count):
@@ -170,7 +157,7 @@ def checked_action(action: Any, count: int) -> int:
     return index
 
 
-class BatchEnv(_Shell[Batch], VectorEnv[Observation, Any, NDArray[Any]]):
+class BatchEnv[Batch: Episodes](_Shell[Batch], VectorEnv[Observation, Any, NDArray[Any]]):
     """The vector form of every fitgym env: `gym.make_vec("fitgym:GridWorld-v0", num_envs=1024)`.
 
     It steps all envs at once as arrays, with the same code as the single env, and takes the same settings. After

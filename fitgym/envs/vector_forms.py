@@ -65,7 +65,7 @@ def _is_changed(env: gym.Env[Any, Any], fresh: gym.Env[Any, Any]) -> bool:
 def _are_equal(first: Any, second: Any) -> bool:
     try:
         return bool(data_equivalence(first, second, exact=True))
-    except (TypeError, ValueError, RuntimeError):  # Arrays of other libraries have no one truth value.
+    except TypeError, ValueError, RuntimeError:  # Arrays of other libraries have no one truth value.
         return False
 
 

@@ -66,7 +66,7 @@ def fit_array(
         with reading:  # File readers are not all safe in threads.
             block = np.ascontiguousarray(as_floats("curves", curves[(*outer, slice(top, rows.stop + reach(radius)))]))
         if np.any(scale != 1):
-            block = scale * block
+            block = np.multiply(scale, block, out=np.zeros(block.shape), where=scale != 0)  # No weight, no NaN.
         blur = np.zeros(block.shape[:-1])
         if radius:
             block, blur = pooled(block, radius, slice(rows.start - top, rows.stop - top), estimator.pooling_directions)

@@ -72,20 +72,20 @@ class Summary:
     def __getitem__(self, name: str) -> Floats:
         return np.asarray(self.values[quantity_names(self.material).index(name)])
 
-    def of_curve(self, index: int) -> "Summary":
+    def of_curve(self, index: int) -> Summary:
         one = slice(index, index + 1)
         return Summary(
             self.material, self.values[..., one], self.ridge_open[:, one], self.tau_ratio[one], self.at_bound[:, one]
         )
 
-    def moved_to(self, points: Floats, t_ref: float) -> "Summary":
+    def moved_to(self, points: Floats, t_ref: float) -> Summary:
         """With the estimates at `points` (N, k), such as those that an agent found."""
         values = self.values.copy()
         values[:, 0] = _quantities(self.material, t_ref, points)
         _hold_estimates(self.material, values)
         return replace(self, values=values)
 
-    def reaching(self, other: "Summary", where: Bools | bool = True) -> "Summary":
+    def reaching(self, other: Summary, where: Bools | bool = True) -> Summary:
         """With intervals that also hold those of `other`, for some of the curves."""
         values = self.values.copy()
         np.fmin(values[:, 1], other.values[:, 1], out=values[:, 1], where=where)

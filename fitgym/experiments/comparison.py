@@ -50,7 +50,7 @@ class Field:
     unimported: dict[str, str]
 
     @classmethod
-    def of(cls, agents: Sequence[AgentSource] | AgentSource, settings: Mapping[str, dict[str, Any]] | None) -> "Field":
+    def of(cls, agents: Sequence[AgentSource] | AgentSource, settings: Mapping[str, dict[str, Any]] | None) -> Field:
         entrants: dict[str, Entrant] = {}
         unimported = {}
         for source in [agents] if isinstance(agents, str | type) else dict.fromkeys(agents):

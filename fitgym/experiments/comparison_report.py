@@ -69,7 +69,7 @@ def markdown(cells: list[list[str]]) -> list[str]:
     """The lines of a table whose first row is its titles."""
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     rows = [cells[0], ["-" * width for width in widths], *cells[1:]]
-    return [f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows]
+    return [f"| {' | '.join(map(str.ljust, row, widths, strict=True))} |" for row in rows]
 
 
 def _shared_measure(records: list[Record]) -> Measure:

@@ -157,7 +157,7 @@ def _module_from(path: str, code: bytes) -> ModuleType:
 def _source_of(part: Any) -> bytes:
     try:
         return inspect.getsource(part).encode()
-    except (OSError, TypeError):
+    except OSError, TypeError:
         return b""
 
 

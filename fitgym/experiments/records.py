@@ -27,7 +27,7 @@ def read_record(path: Path) -> Record:
         is_whole = is_newer or (
             {"agent", "seed"} <= record["run"].keys() and record["measure"]["name"] in record["result"]
         )
-    except (ValueError, KeyError, TypeError, AttributeError, StopIteration):
+    except ValueError, KeyError, TypeError, AttributeError, StopIteration:
         is_newer = is_whole = False
     if not is_whole:
         raise ValueError(f"{path} is damaged, or is no record of a run; move it away, and that run will be repeated")

@@ -52,8 +52,7 @@ def compare_suite(
         out: The folder, with a comparison's folder inside for each task. Finished runs are not run again.
         agents: As in `compare`. One of fitgym's takes the place of its published row, on the tasks that it can play.
         tasks: The names of some tasks; by default all.
-
-    The other arguments are those of `compare`.
+        seeds, first_seed, agent_settings, timesteps, episodes, split, workers, scheduler: As in `compare`.
     """
     names = list(dict.fromkeys(tasks or SUITE))
     for name in names:

@@ -27,7 +27,7 @@ class Task:
     """A fingerprint of a fitted function, whose code can change while its name stays."""
 
     @classmethod
-    def checked(cls, env: str, settings: dict[str, Any] | None = None) -> "Task":
+    def checked(cls, env: str, settings: dict[str, Any] | None = None) -> Task:
         """An env with settings, for `score`.
 
         Args:

@@ -100,7 +100,7 @@ class Model:
         return {"test": self.test.spec(), "prior": self.prior.spec()}
 
     @classmethod
-    def from_spec(cls, spec: dict[str, Any]) -> "Model":
+    def from_spec(cls, spec: dict[str, Any]) -> Model:
         """The inverse of `spec`.
 
         Args:

@@ -37,11 +37,19 @@ class Probe(ABC):
         return True
 
     def force(self, depth: Floats) -> Floats:
-        """In newtons for each pascal of the modulus, at `depth` metres."""
+        """In newtons for each pascal of the modulus.
+
+        Args:
+            depth: In metres.
+        """
         return self.coefficient * depth**self.exponent
 
     def depth(self, force: Floats) -> Floats:
-        """The inverse of `force`."""
+        """In metres: the inverse of `force`.
+
+        Args:
+            force: In newtons for each pascal of the modulus.
+        """
         if not self.is_power_law:
             return np.asarray(np.exp(self._log_depth(np.log(np.maximum(force, 1e-100)))) * (force > 0))
         if self.exponent == 1:

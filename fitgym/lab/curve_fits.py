@@ -40,7 +40,7 @@ class Fitting:
             curve = curve.as_indentation()
         return curve, probe
 
-    def at_one_time(self, curves: Iterable[Curve]) -> "Fitting":
+    def at_one_time(self, curves: Iterable[Curve]) -> Fitting:
         """Unless the user gave a reference time: a tenth of a typical test among the first `curves`, to one digit."""
         if self.options.reference_time is not None:
             return self

@@ -85,4 +85,4 @@ def _uncertainty(first: Floats, second: Floats) -> tuple[float, float]:
         np.ptp(np.quantile(each, np.clip(0.5 + np.array([-0.98, 0.98]) / len(each) ** 0.5, 0, 1)))
         for each in (first, second)
     ]
-    return float(np.hypot(*widths) / 3.92), float(stats.mannwhitneyu(first, second).pvalue)
+    return float(np.linalg.norm(widths) / 3.92), float(stats.mannwhitneyu(first, second).pvalue)

@@ -23,7 +23,7 @@ class Scaling:
     """The samples in a curve, and how many of its dimensions lie outside the basis."""
 
     @classmethod
-    def of(cls, clean_codes: Floats, samples: int, spare_dimensions: int) -> "Scaling":
+    def of(cls, clean_codes: Floats, samples: int, spare_dimensions: int) -> Scaling:
         sizes = np.sqrt(squared_norm(clean_codes) + 1e-250)
         shapes = clean_codes / sizes[:, None]
         log_size_range = np.log([sizes.min(), sizes.max()])

@@ -24,7 +24,7 @@ class SimulatedCurves:
     def __len__(self) -> int:
         return len(self.truth)
 
-    def __getitem__(self, rows: Ints | slice) -> "SimulatedCurves":
+    def __getitem__(self, rows: Ints | slice) -> SimulatedCurves:
         return SimulatedCurves(self.truth[rows], self.coefficients[rows], self.residual_ss[rows])
 
 

@@ -54,7 +54,7 @@ class Networks:
             if fingerprint(spec) != fingerprint(self.model_spec.get(part)):
                 raise ValueError(f"these networks were trained for another {part}, and cannot serve {model!r}")
 
-    def lent_to(self, basis: Basis, own_model: CurveModel, params: Floats, noise: float) -> "Networks":
+    def lent_to(self, basis: Basis, own_model: CurveModel, params: Floats, noise: float) -> Networks:
         """These networks for another test under the same prior, with no training.
 
         A linear map converts that test's curves into those of the test that the networks know.
@@ -124,7 +124,7 @@ class Networks:
         return metadata, weights | asdict(self.scaling) | {"vectors": self.vectors}
 
     @classmethod
-    def unpack(cls, metadata: dict[str, Any], arrays: Arrays) -> "Networks":
+    def unpack(cls, metadata: dict[str, Any], arrays: Arrays) -> Networks:
         """The inverse of `pack`.
 
         Args:
@@ -146,7 +146,7 @@ class Networks:
         write_archive(path, _KIND, FORMAT_VERSION, *self.pack())
 
     @classmethod
-    def load(cls, path: PathLike) -> "Networks":
+    def load(cls, path: PathLike) -> Networks:
         """Read saved networks.
 
         Args:

@@ -21,7 +21,7 @@ class CountedModel:
     mdp: FiniteMDP
 
     @classmethod
-    def of(cls, cells: Cells, replay: Replay, gamma: float) -> "CountedModel":
+    def of(cls, cells: Cells, replay: Replay, gamma: float) -> CountedModel:
         """An action that was never tried ends the episode, and pays the least that any can be worth."""
         visited = np.flatnonzero(replay.weights.reshape(-1, replay.actions).any(axis=1))
         state_of = np.full(cells.size, len(visited))

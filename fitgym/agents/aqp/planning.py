@@ -68,7 +68,7 @@ class Plan:
         actions: Ints = self.action_values(self.features.domain.model.outcomes(states)).argmax(axis=1)
         return actions
 
-    def in_domain(self, domain: Domain) -> "Plan":
+    def in_domain(self, domain: Domain) -> Plan:
         """The same value function, looking ahead with another model."""
         assert self.features is not None
         return replace(self, features=replace(self.features, domain=domain))

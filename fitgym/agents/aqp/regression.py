@@ -113,7 +113,7 @@ class RegressionModel:
         return Outcomes(after, probabilities, rewards, terminated)
 
     @classmethod
-    def fit(cls, steps: Transitions, starts: Floats, actions: int, rng: np.random.Generator) -> "RegressionModel":
+    def fit(cls, steps: Transitions, starts: Floats, actions: int, rng: np.random.Generator) -> RegressionModel:
         before, after = (
             each.reshape(len(steps), -1).astype(np.float64) for each in (steps.observations, steps.following)
         )
@@ -262,7 +262,8 @@ def _fit_endings(after: Floats, steps: Transitions, actions: int, waves: Floats,
     left_out = np.setdiff1d(np.flatnonzero(~steps.terminated), rows)
     weights = np.ones(len(rows))
     sampled = np.isin(rows, going[: _MOST_CONTINUING // 3])
-    weights[sampled] += len(left_out) / max(sampled.sum(), 1) * (features(rows[sampled]) @ odds < _SURELY_GOES_ON)
+    is_doubtful = features(rows[sampled]) @ odds < _SURELY_GOES_ON
+    weights[sampled] += len(left_out) / max(len(is_doubtful), 1) * is_doubtful
     weights[steps.terminated[rows]] = steps.terminated.sum() / len(ended)
     endings[:, 0] = _logistic(features(rows), steps.terminated[rows], odds, weights)
     return endings

@@ -87,7 +87,7 @@ class Edges:
         self._ends = np.cumsum([0, *map(len, self._edges)])
 
     @classmethod
-    def placed_by(cls, cells: int, *visited: NDArray[Any]) -> "Edges":
+    def placed_by(cls, cells: int, *visited: NDArray[Any]) -> Edges:
         """About that many `cells`, or one for each state if the visited states are discrete.
 
         Edges lie halfway between even ones and quantiles. Quantiles alone would leave the rare states, where episodes

@@ -28,12 +28,12 @@ class Replay:
     lowest_reward: float = 0.0
 
     @classmethod
-    def empty(cls, cells: int, actions: int) -> "Replay":
+    def empty(cls, cells: int, actions: int) -> Replay:
         pairs = cells * actions
         return cls(actions, np.zeros(pairs), np.zeros(pairs), sparse.csr_array((pairs, cells)))
 
     @classmethod
-    def believing(cls, table: Floats, weights: Floats) -> "Replay":
+    def believing(cls, table: Floats, weights: Floats) -> Replay:
         """One in which each value of `table` counts as that many transitions."""
         replay = cls.empty(*table.shape)
         replay.weights += weights.ravel()

@@ -91,7 +91,7 @@ class FitEpisodes:
         self._returns = np.zeros(count)
         self._trail: list[Floats] = []
         self._first_step = np.zeros(count, dtype=np.int64)
-        self._view: EpisodeView | None = None
+        self._view: "EpisodeView | None" = None
 
     def seed(self, rows: Ints, generators: Sequence[np.random.Generator]) -> None:
         for row, generator in zip(rows.tolist(), generators, strict=True):

@@ -1,14 +1,13 @@
 """Functions that `CurveFit-v0` knows by name, and how it finds a user's own."""
 
-import runpy
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Literal
 
 import numpy as np
 
 from fitgym.common.arrays import Floats
 from fitgym.common.priors import Prior
+from fitgym.common.user_code import load_named
 from fitgym.solvers.fitting.function import Function
 
 
@@ -94,11 +93,7 @@ def find_function(name: str) -> Function:
     """An example's name, "module:function" or "file.py:function"."""
     if name in EXAMPLES:
         return EXAMPLES[name].function
-    home, _, attribute = name.rpartition(":")
-    if not home:
+    if ":" not in name:
         raise ValueError(f"unknown function {name!r}; give 'file.py:name', 'module:name' or one of {list(EXAMPLES)}")
-    try:
-        function: Function = (runpy.run_path(home) if home.endswith(".py") else vars(import_module(home)))[attribute]
-    except (ImportError, KeyError, SyntaxError) as error:
-        raise ValueError(f"the function {name!r} cannot be loaded: {error!r}") from None
+    function: Function = load_named(name, "function")
     return function

@@ -46,10 +46,10 @@ class Search:
     def __len__(self) -> int:
         return len(self.params)
 
-    def __getitem__(self, rows: Ints | Bools) -> "Search":
+    def __getitem__(self, rows: Ints | Bools) -> Search:
         return Search(*(array[rows] for array in vars(self).values()))
 
-    def __setitem__(self, rows: Ints | Bools, other: "Search") -> None:
+    def __setitem__(self, rows: Ints | Bools, other: Search) -> None:
         for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True):
             mine[rows] = theirs
 

@@ -32,7 +32,7 @@ class Samples:
 
 
 def _floats(name: str, values: Any) -> Floats:
-    """As `as_floats`. The general checks would take a tenth of the time of a single fit, so the usual case skips them."""
+    """As `as_floats`. Its checks would take a tenth of the time of a single fit, so the usual case skips them."""
     return values if type(values) is np.ndarray and values.dtype is _FLOAT64 else as_floats(name, values)
 
 

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,8 +13,12 @@ from fitgym.estimation.dataset import ENDS, TEXTS
 from fitgym.solvers.fitting.function import Batched, Function, samples_of
 from fitgym.solvers.fitting.function_model import as_prior
 
+if TYPE_CHECKING:
+    import xarray as xr
+
 MAX_PARAMETERS = 20
 _TRIALS = 64
+_SAME_X = 1e-4  # Of the range of x.
 
 
 class Model:
@@ -94,11 +98,36 @@ class Model:
         return (*(f"{name}{end}" for name in self.prior.names for end in ENDS), "r2")
 
     def curves(self, params: ArrayLike) -> Floats:
-        """The function's curves (..., samples) at `params` (..., k), in the order of its arguments."""
+        """The function's curves (..., samples).
+
+        Args:
+            params: (..., k), in the order of its arguments.
+        """
         values = as_floats("params", params)
         if values.shape[-1:] != (len(self.prior),):
             raise ValueError(f"params must have shape (..., {len(self.prior)}), got {values.shape}")
         return self.batched()(values.reshape(-1, len(self.prior))).reshape(*values.shape[:-1], self.samples)
+
+    def has_x(self, values: ArrayLike) -> bool:
+        """Whether some sample points are the model's `x`, but for rounding in a file.
+
+        Args:
+            values: In the unit of `x`.
+        """
+        own = np.asarray(self.x)
+        if own.dtype.kind not in "fiu" or own.shape != np.shape(values):
+            return False
+        return bool(np.allclose(values, own, rtol=0, atol=_SAME_X * np.ptp(own)))
+
+    def check_coordinate(self, coordinate: "xr.DataArray") -> None:
+        """Raise ValueError if curves were sampled elsewhere than at `x`.
+
+        Args:
+            coordinate: That of their samples.
+        """
+        is_comparable = isinstance(self.x, np.ndarray) and self.x.ndim == 1 and coordinate.dtype.kind in "fiu"
+        if is_comparable and not self.has_x(coordinate.to_numpy()):
+            raise ValueError(f"the curves' coordinate {coordinate.name} is not the model's x; build the model with it")
 
     def batched(self) -> Batched:
         """The function as it computes now, whichever of its globals have changed."""

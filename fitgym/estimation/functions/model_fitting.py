@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
@@ -28,7 +27,6 @@ if TYPE_CHECKING:
 
 # Of the hidden reward. The paper's 0.02 is for curves of hundreds of samples, and leaves short ones near least squares.
 _GLOBAL_WEIGHT = 0.1
-_SAME_X = 1e-4  # Of the range of x.
 
 
 def fit_model(
@@ -44,7 +42,7 @@ def fit_model(
     check_choice("method", method, METHODS)
     if method not in GLOBAL_WEIGHTS and (networks is not None or steps != "whitened"):
         raise ValueError(f"steps and networks are for the methods {' and '.join(GLOBAL_WEIGHTS)}")
-    given = along_samples(curves, model.samples, (model.x_name.lower(),), partial(_check_coordinate, model))
+    given = along_samples(curves, model.samples, (model.x_name.lower(),), model.check_coordinate)
     check_poolable(given.array.shape, pool)
     agent = _agent(model, method, steps, networks) if method in GLOBAL_WEIGHTS else None
     with one_blas_thread():
@@ -63,13 +61,6 @@ def fit_model(
     if clashes := set(variables) & {*given.dims, *given.coords}:
         raise ValueError(f"{clashes.pop()!r} names both a variable of the result and an axis of the curves; rename one")
     return to_dataset(variables, given.dims, given.coords, settings, units)
-
-
-def _check_coordinate(model: Model, coordinate: xr.DataArray) -> None:
-    if not isinstance(model.x, np.ndarray) or model.x.ndim != 1 or coordinate.dtype.kind not in "fiu":
-        return
-    if not np.allclose(coordinate, model.x, rtol=0, atol=_SAME_X * np.ptp(model.x)):
-        raise ValueError(f"the curves' coordinate {coordinate.name} is not the model's x; build the model with it")
 
 
 def _agent(model: Model, method: str, steps: Steps, networks: "NetworkSource") -> "DQMP":

@@ -11,7 +11,7 @@ from fitgym.estimation.estimate import GLOBAL_WEIGHTS, Estimate, Misfit, Summary
 from fitgym.estimation.raw import alternatives
 from fitgym.estimation.raw.adequacy import misfit_of, other_causes
 from fitgym.estimation.raw.blocks import Blocks
-from fitgym.estimation.raw.joint import Fit, best_fit, descend, refit
+from fitgym.estimation.raw.joint import Fit, best_fit, descend, refit, settle
 from fitgym.estimation.raw.linearised import Expansion, expand, explore
 from fitgym.estimation.raw.margins import add_least_doubts, add_modulus_error, add_unseen_causes
 from fitgym.estimation.raw.measurement import Measurement, Nuisance
@@ -21,6 +21,7 @@ from fitgym.kvfd.materials.power_law import Elastic
 
 _LEAST_BASELINE = 0.12  # Of the approach.
 _OTHER_OPTIMUM = 2.0  # In chi-square.
+_FALSE_MISFIT = 0.5  # What is left of chi-square at such an optimum.
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,19 @@ def analyse(
     allowed_error: float = MEASURED_MODEL_ERROR,
 ) -> Analysis:
     """Raises ValueError with the cause if the curve cannot be fitted."""
-    findings = blocks.notes
     fit = best_fit(_measurement(blocks, probe, material))
+    analysis = _around(fit, method, t_ref, allowed_error)
+    moved = analysis.fit
+    if moved.noise is fit.noise and moved.chi_square < _FALSE_MISFIT * fit.chi_square:
+        return _around(settle(moved), method, t_ref, allowed_error)  # The noise was judged at a poor optimum.
+    return analysis
+
+
+def _around(fit: Fit, method: str, t_ref: float, allowed_error: float) -> Analysis:
+    blocks = fit.blocks
+    probe = fit.measurement.probe
+    material = fit.measurement.material
+    findings = blocks.notes
     if (later := alternatives.late_contact(fit)) is not None:
         fit = later
         findings |= Finding.LATE_CONTACT

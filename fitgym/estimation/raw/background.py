@@ -25,7 +25,7 @@ def baseline_slope(height: Floats, force: Floats) -> tuple[float, float]:
     x = height - height.mean()
     y = force - force.mean()
     slope = x @ y / (x @ x)
-    return float(slope), float(np.sqrt(max(y @ y - slope * (x @ y), 0) / (len(x) - 2) / (x @ x)))
+    return float(slope), float(np.sqrt(max(float(y @ y - slope * (x @ y)), 0) / (len(x) - 2) / (x @ x)))
 
 
 def background_terms(time: Floats, height: Floats, slope: float, error: float, ramp: float, has_tail: bool) -> Floats:
@@ -51,7 +51,7 @@ def drag_term(time: Floats, height: Floats, breaks: list[int], ramp: float) -> F
     `breaks` are the blocks at which the ramp and the test end. The height rises by 1 in `ramp` seconds.
     """
     speed = np.zeros(len(time))
-    for piece in map(slice, [0, *breaks], [*breaks, len(time)]):
+    for piece in map(slice, [0, *breaks], [*breaks, len(time)], strict=True):
         times = time[piece]
         if len(times) > 1:  # Over some time, so that noise in the height hardly shows, but never across a corner.
             ends = np.clip(times + _SPEED_WINDOW * ramp * np.array([[-1], [1]]), times[0], times[-1])

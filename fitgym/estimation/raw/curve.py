@@ -40,4 +40,4 @@ class Curve:
     notes: tuple[str, ...] = ()
     modulus_kind: ModulusKind = "unstated"
     is_ideal_step: bool = False
-    as_indentation: Callable[[], "Curve"] | None = None
+    as_indentation: Callable[[], Curve] | None = None

@@ -66,7 +66,7 @@ def _lowest_modulus(fit: Fit, allowed_rise: float, t_ref: float) -> float:
     fall = max(np.sqrt(allowed_rise * (gradient @ moves)) - max(held_back, 0), 0)
     probe = fit.measurement.probe
     if "layer" in fit.values and isinstance(probe, Indenter):
-        stiffening = probe.layer_factor(fit.depth.max(), 1 / alternatives.thickness_of(fit))
+        stiffening = probe.layer_factor(np.array(fit.depth.max()), 1 / alternatives.thickness_of(fit))
         fall += _LAYER_DOUBT * np.log(stiffening)
     return float(np.exp(logs[0] - fall))
 

@@ -98,7 +98,7 @@ class Measurement:
 
     def changed(
         self, *, probe: kvfd.Probe | None = None, material: Material | None = None, **nuisances: Nuisance
-    ) -> "Measurement":
+    ) -> Measurement:
         """With another probe or material, or with nuisances added or replaced."""
         other = copy(self)
         other.nuisances = self.nuisances | nuisances

@@ -87,7 +87,7 @@ def height_noise_matters(blocks: Blocks, residuals: Floats) -> bool:
     """Beside the force's own noise and the smooth misfit in `residuals`."""
     tested = blocks.tested
     stiffest = 1 / (blocks.compliance + 1 / (_STIFFEST * blocks.peak))
-    smooth = max(residuals[tested][1:] @ residuals[tested][:-1], 0)
+    smooth = max(float(residuals[tested][1:] @ residuals[tested][:-1]), 0)
     others = white_variance(blocks)[tested].sum() + smooth
     return bool(stiffest**2 * blocks.height_variance[tested].sum() > _NEGLIGIBLE_SHARE * others)
 

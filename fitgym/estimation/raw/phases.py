@@ -34,11 +34,11 @@ class Phases:
     touch: int
     top: int
     end: int
-    steps: tuple["Phases", ...] = ()
+    steps: tuple[Phases, ...] = ()
     """Each ramp with its hold, in a test of the kind "steps"."""
 
     @property
-    def holds(self) -> tuple["Phases", ...]:
+    def holds(self) -> tuple[Phases, ...]:
         return self.steps or ((self,) if self.kind in HOLDS else ())
 
 

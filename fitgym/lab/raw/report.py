@@ -89,7 +89,7 @@ def _table(fits: pd.DataFrame, parameters: tuple[str, ...]) -> list[dict[str, An
     return columns
 
 
-def _cells(values: "pd.Series[Any]") -> list[Any]:
+def _cells(values: pd.Series[Any]) -> list[Any]:
     if values.dtype == object:
         return values.fillna("").tolist()
     numbers = values.to_numpy(float, na_value=np.nan).clip(-1e300, 1e300).tolist()

@@ -50,7 +50,7 @@ class _Header:
     sections: list[tuple[str, Section]]
 
     @classmethod
-    def of(cls, path: Path) -> "_Header":
+    def of(cls, path: Path) -> _Header:
         with path.open("rb") as file:
             text, end, _ = file.read(_LONGEST_HEADER).decode("latin-1").partition("\\*File list end")
         if not end:

@@ -63,7 +63,7 @@ class Recording:
     """Tells apart the maps whose curves are files in one folder."""
 
     @classmethod
-    def of(cls, entries: Sequence[Entry]) -> "Recording":
+    def of(cls, entries: Sequence[Entry]) -> Recording:
         load = lru_cache(maxsize=1)(lambda index: entries[index].load())
         return cls(len(entries), load, names=[entry.name for entry in entries])
 
@@ -111,12 +111,12 @@ class Calibration:
                 check_between(f"the {name}", value, 0)
 
     @classmethod
-    def stated(cls, spring_constant: str | None, sensitivity: str | None = None) -> "Calibration":
+    def stated(cls, spring_constant: str | None, sensitivity: str | None = None) -> Calibration:
         """From a file's header, where zero or NaN stands for a step that was never done."""
         values = [float((text or "0").replace(",", ".")) for text in (spring_constant, sensitivity)]
         return cls(*(value if 0 < value < np.inf else None for value in values))
 
-    def force(self, signal: Floats, quantity: str, stated: "Calibration") -> tuple[Floats, float | None]:
+    def force(self, signal: Floats, quantity: str, stated: Calibration) -> tuple[Floats, float | None]:
         """The force and the spring constant. `signal` is a "voltage", "length" or "force" under `stated` values."""
         spring, sensitivity = self.spring_constant or stated.spring_constant, self.sensitivity or stated.sensitivity
         if quantity == "voltage":
@@ -143,10 +143,10 @@ class Hints:
     calibration: Calibration = Calibration()
 
     @classmethod
-    def of(cls, columns: str | None, units: str | Sequence[str], calibration: Calibration) -> "Hints":
+    def of(cls, columns: str | None, units: str | Sequence[str], calibration: Calibration) -> Hints:
         return cls(columns, tuple(units.replace(",", " ").split() if isinstance(units, str) else units), calibration)
 
-    def for_an_instrument(self) -> "Hints":
+    def for_an_instrument(self) -> Hints:
         if self.columns is not None or self.units:
             raise ValueError("an instrument's file names its own columns and units, so it takes none")
         return self

@@ -29,7 +29,7 @@ def read_workbook(path: Path, hints: Hints) -> Recording:
         try:
             tests = entries_in(lines, hints)
         except ValueError as error:
-            if not _holds_numbers(lines) and len(sheets) > 1:
+            if not holds_numbers(lines) and len(sheets) > 1:
                 notes.append(f"the sheet {name!r} holds no table")
                 continue
             tests = [Entry("", partial(_refuse, error))]
@@ -64,7 +64,7 @@ def _as_shown(cell: Any) -> Any:
     return cell.value
 
 
-def _holds_numbers(lines: list[str]) -> bool:
+def holds_numbers(lines: list[str]) -> bool:
     rows = (sum(bool(NUMBER.fullmatch(cell)) for cell in cells_of(line, ",")) for line in lines)
     return sum(numbers > 1 for numbers in rows) > 1
 

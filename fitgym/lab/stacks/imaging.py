@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from fitgym import kvfd
 from fitgym.common.arrays import Bools, check_between
 from fitgym.common.output import output_folder
 from fitgym.lab.image_files import PICTURE, write_images
+from fitgym.lab.own_models.loading import OwnModel
 from fitgym.lab.regions import compare_regions
 from fitgym.lab.results import RESULTS, SETTINGS, Run, table_columns, write_table
 from fitgym.lab.stacks.protocol import Protocol
@@ -33,7 +33,7 @@ class Imaging:
 
 
 def fit_stack(
-    path: Path, probe: kvfd.Probe, protocol: Protocol, imaging: Imaging, fitting: dict[str, Any], run: Run
+    path: Path, protocol: Protocol | OwnModel, imaging: Imaging, fitting: dict[str, Any], run: Run
 ) -> xr.Dataset:
     """Fit every pixel that the folder does not hold already, and replace its results. `fitting` goes to `fit`."""
     if imaging.pixel_size is not None:
@@ -41,21 +41,22 @@ def fit_stack(
     if not path.is_file():
         raise ValueError(f"there is no file {path}")
     stamp = path.stat()
-    job = repr((path.absolute(), stamp.st_size, stamp.st_mtime_ns, probe, protocol, imaging, fitting))
+    job = repr((path.absolute(), stamp.st_size, stamp.st_mtime_ns, protocol, imaging, fitting))
     with output_folder(run.out, "fit") as folder:
         for given in filter(None, (path, imaging.background, imaging.regions)):
             if folder.owns(given):
                 raise ValueError(f"the results would replace the input {given}; choose another --out")
         about = {"job": job, "files": [str(path.absolute())]}
         folder.begin([SETTINGS, RESULTS, PICTURE, "fits.nc"], run.overwrite, [job, run.version], about.__eq__)
-        with open_stack(path, folder.scratch, imaging.time_axis, imaging.variable) as raw:
-            test, stack = protocol.apply(raw, probe)
+        with open_stack(path, folder.scratch, imaging.time_axis, imaging.variable, protocol.axis) as raw:
+            test, stack = protocol.apply(raw)
             background = read_image(imaging.background) if imaging.background else None
             masks = _two_regions(imaging.regions, stack) if imaging.regions else None
             result = fit_in_slabs(test, stack, fitting, folder.work, run)
         size = imaging.pixel_size or stack.pixel_size
-        kind = imaging.modulus_kind or ("unstated" if probe.bonded else "young")
-        result = _labelled(result, stack, size).assign_attrs(file=str(path), modulus_kind=kind)
+        result = _labelled(result, stack, size).assign_attrs(file=str(path))
+        if imaging.modulus_kind is not None:
+            result = result.assign_attrs(modulus_kind=imaging.modulus_kind)
         write_images(folder.staging, result, (size, size) if size else None, background)
         if result["status"].size <= MAX_TABLE_ROWS:
             _write_table(folder.staging / RESULTS, result)
@@ -93,4 +94,6 @@ def _write_table(path: Path, result: xr.Dataset) -> None:
     table = result.reset_coords(drop=True).to_dataframe(result["status"].dims).reset_index(drop=True)
     table["row"], table["column"] = np.divmod(table.index.to_numpy(), result["status"].shape[1])
     table = table.assign(file=result.attrs["file"], curve=table.index)[table_columns(list(map(str, result)))]
-    write_table(path, table.assign(modulus_kind=result.attrs["modulus_kind"]) if "E_ref" in result else table)
+    write_table(
+        path, table.assign(modulus_kind=result.attrs["modulus_kind"]) if "modulus_kind" in result.attrs else table
+    )

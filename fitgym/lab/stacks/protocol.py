@@ -7,7 +7,7 @@ import numpy as np
 from fitgym import kvfd
 from fitgym.common.arrays import Floats, check_between, check_choice
 from fitgym.common.units import parse_quantity, si_factor
-from fitgym.lab.stacks.reading import Stack
+from fitgym.lab.stacks.reading import SampleAxis, Stack
 
 _LARGEST_PLAIN_STRAIN = 2.0
 _TESTS = {"relaxation": kvfd.Relaxation, "load-unload": kvfd.LoadUnload, "creep": kvfd.Creep}
@@ -15,27 +15,29 @@ _TESTS = {"relaxation": kvfd.Relaxation, "load-unload": kvfd.LoadUnload, "creep"
 
 @dataclass(frozen=True)
 class Protocol:
-    """Each value is text with its unit, or None if not given."""
+    """Each value after the probe is text with its unit, or None if not given."""
 
+    probe: kvfd.Probe
     test: str | None = None
     load: str | None = None
     ramp: str | None = None
     frame_time: str | None = None
     first_frame: str | None = None
     unit: str | None = None
+    axis = SampleAxis()
 
-    def apply(self, stack: Stack, probe: kvfd.Probe) -> tuple[kvfd.Test, Stack]:
+    def apply(self, stack: Stack) -> tuple[kvfd.Test, Stack]:
         """The test, and the stack in SI units."""
         if self.test is None or self.load is None or self.ramp is None:
             raise ValueError("a stack needs --test, --load and --ramp, as in --test creep --load 800Pa --ramp 0.25s")
         check_choice("test", self.test.lower(), _TESTS)
-        depth, force = ("strain", "stress") if isinstance(probe, kvfd.Plate) else ("length", "force")
+        depth, force = ("strain", "stress") if isinstance(self.probe, kvfd.Plate) else ("length", "force")
         driven, measured = (force, depth) if self.test.lower() == "creep" else (depth, force)
         unit = self.unit or stack.unit
         if unit is None and measured != "strain":
             raise ValueError(f"the stack holds {measured} in an unknown unit; give it with --unit")
         level, ramp = parse_quantity(self.load, driven), parse_quantity(self.ramp, "time")
-        test = _TESTS[self.test.lower()](probe, level, ramp, self._times(stack)[stack.frames])
+        test = _TESTS[self.test.lower()](self.probe, level, ramp, self._times(stack)[stack.frames])
         factor = si_factor(unit or "", measured)
         stack = replace(stack, scale=factor * stack.scale, offset=factor * stack.offset)
         if (

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tifffile
@@ -22,6 +22,18 @@ from fitgym.lab.stacks.tiff_metadata import stack_details
 
 MAX_PIXELS = 20_000_000
 _GLIMPSE = 24  # Pixels along each axis that a quick look samples.
+
+
+class SampleAxis(NamedTuple):
+    """How to know the axis along which a stack's curves run."""
+
+    names: tuple[str, ...] = ("time", "t")
+    """In lower case."""
+    length: int | None = None
+    """If it is not known, the curves are taken to start from rest."""
+
+
+_TIME = SampleAxis()
 
 
 @dataclass(frozen=True)
@@ -58,6 +70,8 @@ class Stack:
     unit: str | None = None
     times: Floats | None = None
     """Of all the source's frames, in seconds, if the file has them."""
+    coordinate: xr.DataArray | None = None
+    """Along the frames, as the file has it."""
     coords: dict[str, Any] = field(default_factory=dict)
     dims: tuple[str, str] = ("row", "column")
     dtype = np.dtype(np.float64)
@@ -82,7 +96,9 @@ class Stack:
 
 
 @contextmanager
-def open_stack(path: Path, scratch: Path, time_axis: str | None = None, variable: str | None = None) -> Iterator[Stack]:
+def open_stack(
+    path: Path, scratch: Path, time_axis: str | None = None, variable: str | None = None, axis: SampleAxis = _TIME
+) -> Iterator[Stack]:
     """The stack in a NumPy, TIFF or NetCDF file. `scratch` is a folder for unpacking a compressed TIFF."""
     check_choice("time axis", time_axis, (None, "first", "last"))
     if path.suffix.lower() in (".nc", ".nc4"):
@@ -93,7 +109,7 @@ def open_stack(path: Path, scratch: Path, time_axis: str | None = None, variable
             raise ValueError(f"{path} is damaged, or is no NetCDF file: {str(error).splitlines()[0]}") from None
         with dataset:
             with reading():
-                stack = _without_lost_frames(_from_netcdf(dataset, variable, time_axis))
+                stack = _without_lost_frames(_from_netcdf(dataset, variable, time_axis, axis))
             yield stack
         return
     is_numpy = path.suffix.lower() == ".npy"
@@ -105,6 +121,8 @@ def open_stack(path: Path, scratch: Path, time_axis: str | None = None, variable
     except ValueError as error:
         raise ValueError(f"{path} cannot be read as a stack: {error}") from None
     _check_array(array.shape, array.dtype)
+    if time_axis is None and axis.length is not None:
+        time_axis = _end_with_length(array.shape, axis.length, stated_axis if not is_numpy else None)
     axes = list(array.axes)
     axes.append(axes.pop({"first": 0, "last": 2, None: stated_axis}[time_axis]))
     stack = _stack(replace(array, axes=tuple(axes)), **details)
@@ -113,6 +131,17 @@ def open_stack(path: Path, scratch: Path, time_axis: str | None = None, variable
             f"{path} starts from rest along its first axis, not its last; say which is time with --time-axis"
         )
     yield _without_lost_frames(stack)
+
+
+def _end_with_length(shape: tuple[int, ...], length: int, stated_axis: int | None) -> str | None:
+    """Which end of the shape has that length, or None if the axis that the file states has it."""
+    if stated_axis is not None and shape[stated_axis] == length:
+        return None
+    if shape[0] == shape[-1] == length:
+        raise ValueError(
+            f"the stack's first and last axes both have {length} samples; say which it is with --time-axis"
+        )
+    return "first" if shape[0] == length else "last"
 
 
 def _check_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
@@ -164,7 +193,7 @@ def _tiff_array(path: Path, scratch: Path) -> tuple[RawArray, int, dict[str, Any
     return RawArray((scratch / "frames").resolve(), 0, dtype, shape, (0, 1, 2)), time_axis, details
 
 
-def _from_netcdf(dataset: xr.Dataset, variable: str | None, time_axis: str | None) -> Stack:
+def _from_netcdf(dataset: xr.Dataset, variable: str | None, time_axis: str | None, axis: SampleAxis) -> Stack:
     names = [str(name) for name, array in dataset.data_vars.items() if array.ndim == 3]
     if variable is None and len(names) != 1:
         raise ValueError(
@@ -173,16 +202,24 @@ def _from_netcdf(dataset: xr.Dataset, variable: str | None, time_axis: str | Non
     check_choice("variable", variable or names[0], names)
     array = dataset[variable or names[0]]
     _check_array(array.shape, array.dtype)
-    named = [dim for dim in array.dims if str(dim).lower() in ("time", "t")]
+    named = [dim for dim in array.dims if str(dim).lower() in axis.names]
+    if not named:
+        named = [dim for dim, length in array.sizes.items() if length == axis.length]
     if time_axis is None and len(named) != 1:
-        raise ValueError(f"none of the dimensions {array.dims} is called time; say which it is with --time-axis")
+        raise ValueError(
+            f"none of the dimensions {array.dims} is called {axis.names[0]}; say which it is with --time-axis"
+        )
     time = named[0] if time_axis is None else array.dims[0 if time_axis == "first" else -1]
     array, times = array.transpose(..., time), None
-    if time in array.coords and "units" in array[time].attrs and " since " not in array[time].attrs["units"]:
-        times = array[time].to_numpy() * si_factor(array[time].attrs["units"], "time")
+    coordinate = array[time].load() if time in array.coords else None
+    unit = None if coordinate is None else coordinate.attrs.get("units")
+    if axis.length is None and unit is not None and " since " not in unit:
+        times = array[time].to_numpy() * si_factor(unit, "time")
     coords = {str(name): coord.variable.load() for name, coord in array.coords.items() if time not in coord.dims}
     dims = (str(array.dims[0]), str(array.dims[1]))
-    return _stack(array.variable, unit=array.attrs.get("units"), times=times, coords=coords, dims=dims)
+    return _stack(
+        array.variable, unit=array.attrs.get("units"), times=times, coordinate=coordinate, coords=coords, dims=dims
+    )
 
 
 def _time_seems_first(glimpse: Floats) -> bool:

@@ -46,12 +46,12 @@ class _Mean(NamedTuple):
     """Degrees of it."""
 
     @classmethod
-    def of(cls, values: Floats) -> "_Mean":
+    def of(cls, values: Floats) -> _Mean:
         if len(values) < 2:
             return cls(float(values[0]) if len(values) else np.nan, np.nan, np.nan)
         return cls(float(values.mean()), float(values.var(ddof=1)) / len(values), len(values) - 1)
 
-    def minus(self, other: "_Mean") -> "_Mean":
+    def minus(self, other: _Mean) -> _Mean:
         """By Welch, since groups seldom vary alike."""
         variance = self.variance + other.variance
         if not variance > 0:

@@ -19,7 +19,7 @@ class Sigmoids:
     biases: Floats
 
     @classmethod
-    def anchored(cls, anchors: Floats, scales: Floats, rng: np.random.Generator) -> "Sigmoids":
+    def anchored(cls, anchors: Floats, scales: Floats, rng: np.random.Generator) -> Sigmoids:
         """One sigmoid that crosses over at each of `anchors` (m, d), with weights of deviation `scales` (d,)."""
         weights = scales * rng.standard_normal(anchors.shape)
         return cls(np.ascontiguousarray(weights.T), -np.vecdot(weights, anchors))

@@ -29,7 +29,7 @@ class FiniteMDP:
     listed_rewards: Floats | None = None
 
     @classmethod
-    def from_arrays(cls, transitions: Any, rewards: Any, terminal: Sequence[int] = ()) -> "FiniteMDP":
+    def from_arrays(cls, transitions: Any, rewards: Any, terminal: Sequence[int] = ()) -> FiniteMDP:
         """Build one from the probabilities of transitions, P, and the rewards, R.
 
         Args:
@@ -55,7 +55,7 @@ class FiniteMDP:
         return cls(sparse.csr_array(probabilities * going), expected.reshape(count, actions) * going[:, None])
 
     @classmethod
-    def from_table(cls, table: Table, first_state: int = 0, first_action: int = 0) -> "FiniteMDP":
+    def from_table(cls, table: Table, first_state: int = 0, first_action: int = 0) -> FiniteMDP:
         """Build one from a toy-text env's table.
 
         Args:
@@ -83,7 +83,7 @@ class FiniteMDP:
         return cls(transitions, expected.astype(np.float64), listed.reshape(count, actions, -1))
 
     @classmethod
-    def from_outcomes(cls, outcomes: Outcomes, numbers: Ints) -> "FiniteMDP":
+    def from_outcomes(cls, outcomes: Outcomes, numbers: Ints) -> FiniteMDP:
         """Build one from another model.
 
         Args:

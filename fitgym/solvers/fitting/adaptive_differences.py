@@ -31,14 +31,14 @@ class StepSizes:
     measured: bool = False
 
     @classmethod
-    def guessed(cls, problems: CurveProblems, starts: Floats) -> "StepSizes":
+    def guessed(cls, problems: CurveProblems, starts: Floats) -> StepSizes:
         sizes = np.minimum(np.where(starts == 0, 1, np.abs(starts)), problems.high - problems.low)
         return cls(_FIRST_STEP * sizes, np.full(starts.shape, np.inf))
 
-    def __getitem__(self, searches: Ints | Bools | slice) -> "StepSizes":
+    def __getitem__(self, searches: Ints | Bools | slice) -> StepSizes:
         return StepSizes(self.steps[searches], self.bend_lengths[searches], self.measured)
 
-    def __setitem__(self, searches: Ints, other: "StepSizes") -> None:
+    def __setitem__(self, searches: Ints, other: StepSizes) -> None:
         self.steps[searches] = other.steps
         self.bend_lengths[searches] = other.bend_lengths
 

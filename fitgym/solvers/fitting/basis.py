@@ -29,7 +29,7 @@ class Basis:
     vectors: Floats
 
     @classmethod
-    def of(cls, model: CurveModel) -> "Basis":
+    def of(cls, model: CurveModel) -> Basis:
         if len(model.x) < MIN_SAMPLES:
             raise ValueError(f"a fit needs at least {MIN_SAMPLES} samples in a curve, got {len(model.x)}")
         # Crowd the survey toward the walls, where the most unusual curves are.

@@ -7,7 +7,7 @@ from fitgym.solvers.fitting.basis import squared_norm
 from fitgym.solvers.fitting.levenberg_marquardt import Linearisation, Solution
 from fitgym.solvers.fitting.problems import CurveProblems
 
-_STEP = 1e-7  # Of a parameter's start.
+_STEP = 2e-8  # Of a parameter's start.
 _ALLOWED_ERROR = 1e-4  # Of what is new in each derivative.
 
 
@@ -47,4 +47,4 @@ class ForwardDifferences:
             self._problems.residuals(self._points[:, 0] + 2 * moves, self._rows) - self._residuals[:, 0] - 2 * changes
         )
         least_change = (found.factor.diagonal(axis1=1, axis2=2) * self._steps).min(axis=1)
-        return squared_norm(error) < (_ALLOWED_ERROR * least_change) ** 2
+        return np.asarray(squared_norm(error) < (_ALLOWED_ERROR * least_change) ** 2)

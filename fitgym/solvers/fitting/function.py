@@ -23,7 +23,7 @@ def parameter_names(function: Function) -> list[str] | None:
     """Of the positional arguments after x, unless their number is open."""
     try:
         parameters = list(inspect.signature(function).parameters.values())
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
     if any(each.kind is each.VAR_POSITIONAL for each in parameters):
         return None
@@ -98,7 +98,7 @@ class Batched:
         """Whether the function itself has finite curves at `params` (N, k), and they are those that this gives."""
         return self._gives(params, self._called(params))
 
-    def check(self, trials: Iterable[Floats]) -> "Batched":
+    def check(self, trials: Iterable[Floats]) -> Batched:
         """Require a finite curve at one of `trials` (each k), and drop any shortcut that disagrees with it."""
         chosen = []
         curves = []
@@ -127,7 +127,7 @@ class Batched:
             try:
                 with np.errstate(all="ignore"):
                     own = curves if self._trace is None else self._trace(params)
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 return False
             if own.shape != curves.shape or own.dtype != np.float64:
                 return False
@@ -139,7 +139,9 @@ class Batched:
         with self._lock, np.errstate(all="ignore"):
             last_values, last_curve = self._last_call
             for curve, values in zip(curves, params.tolist(), strict=True):
-                curve[:] = last_curve if values == last_values else self._single(values)  # The function may refill one array.
+                curve[:] = (
+                    last_curve if values == last_values else self._single(values)
+                )  # The function may refill one array.
                 last_values = values
                 last_curve = curve
             self._last_call = (last_values, last_curve.copy())

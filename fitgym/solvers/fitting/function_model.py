@@ -47,7 +47,7 @@ def limits(bounds: Any, count: int | None) -> tuple[Floats, Floats]:
         return -high, high
     try:
         low, high = np.broadcast_arrays(*(as_floats("bounds", side) for side in _sides(bounds)))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(
             f"bounds must be (lows, highs), with one value or one for each parameter: {bounds!r}"
         ) from None

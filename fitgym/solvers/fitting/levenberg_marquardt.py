@@ -13,7 +13,18 @@ import numpy as np
 
 from fitgym.common.arrays import Bools, Floats, Ints
 from fitgym.common.jit import inner_kernel, lean_inner_kernel, lean_kernel
-from fitgym.solvers.fitting.lanes import WIDTH, aligned_offset, keep_loops_plain, larger, load, load_first, smaller, spread, store, total
+from fitgym.solvers.fitting.lanes import (
+    WIDTH,
+    aligned_offset,
+    keep_loops_plain,
+    larger,
+    load,
+    load_first,
+    smaller,
+    spread,
+    store,
+    total,
+)
 
 _LEAST_DAMPING = 1e-26  # Only keeps a singular system solvable.
 _DAMPING_BISECTIONS = 8  # They place the damping within a factor of 1.4.
@@ -64,16 +75,16 @@ class Solution:
     """(N, k): Q.T times the residuals."""
 
     @classmethod
-    def unsolved(cls, params: Floats) -> "Solution":
+    def unsolved(cls, params: Floats) -> Solution:
         count, k = params.shape
         return cls(
             params.copy(), np.full(count, np.inf), np.zeros(count, bool), np.zeros((count, k, k)), np.zeros((count, k))
         )
 
-    def __getitem__(self, rows: Ints | Bools | slice) -> "Solution":
+    def __getitem__(self, rows: Ints | Bools | slice) -> Solution:
         return Solution(*(array[rows] for array in vars(self).values()))
 
-    def __setitem__(self, rows: Ints | Bools | slice, other: "Solution") -> None:
+    def __setitem__(self, rows: Ints | Bools | slice, other: Solution) -> None:
         for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True):
             mine[rows] = theirs
 
@@ -231,8 +242,10 @@ def _next_radius(numbers: Floats, row: int, residual_ss: float) -> float:
     if agreement < 0.25:
         return length / 2
     if abs(agreement - 1) < 0.01 and numbers[_LOOKING_AHEAD, row] == 0:
-        return larger(radius, 20 * length)
-    return larger(radius, 2.5 * length) if agreement > 0.6 else radius
+        radius = larger(radius, 20 * length)
+    elif agreement > 0.6:
+        radius = larger(radius, 2.5 * length)
+    return radius
 
 
 @lean_inner_kernel

@@ -44,7 +44,7 @@ class Frame:
     """The valley along the last axis is curved: a move of length d follows it by adding `d**2 * bend`, (N, k)."""
 
     @classmethod
-    def at(cls, prior: Prior, params: Floats, here: Floats, codes: Callable[[Floats], Floats]) -> "Frame":
+    def at(cls, prior: Prior, params: Floats, here: Floats, codes: Callable[[Floats], Floats]) -> Frame:
         """The frames at `params` (N, k), whose curves have the codes `here`."""
         probes, widths = _difference_probes(params, prior.low, prior.high)
         jacobian, axes, singular_values, effects = _decompose(codes(probes), widths)

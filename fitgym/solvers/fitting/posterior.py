@@ -84,7 +84,7 @@ class _Mixture:
     density: Floats
     """(n, M): the whole mixture's."""
 
-    def __getitem__(self, some: Bools | slice) -> "_Mixture":
+    def __getitem__(self, some: Bools | slice) -> _Mixture:
         return _Mixture(*(array[some] for array in vars(self).values()))
 
 

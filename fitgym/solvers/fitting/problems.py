@@ -1,5 +1,6 @@
 """Curves to be fitted by one function, with their weights, bounds and budget."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -93,11 +94,11 @@ class CurveProblems:
 
     def exact_ss(self, rows: Ints) -> Floats:
         """Fits whose sums of squares are closer than this differ by rounding only."""
-        return _EXACT_FIT * self.total_ss(rows) + self.negligible_ss / _EXACT_FIT**0.5
+        return _EXACT_FIT * self.total_ss(rows) + self.negligible_ss / math.sqrt(_EXACT_FIT)
 
-    def whitened(self, matrix: Floats) -> "CurveProblems":
+    def whitened(self, matrix: Floats) -> CurveProblems:
         curves = self.curves
-        jacobians = self.jacobians
+        jacobians = self.jacobians if self.program is None else self.program.jacobians
         return replace(
             self,
             curves=lambda params: curves(params) @ matrix,

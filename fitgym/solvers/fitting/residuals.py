@@ -65,12 +65,12 @@ class Residuals:
     """The most neighbours that are known to move together."""
 
     @classmethod
-    def of(cls, samples: int, sums: Floats, fitted: int) -> "Residuals":
+    def of(cls, samples: int, sums: Floats, fitted: int) -> Residuals:
         """From `residual_sums`."""
         return cls(samples, sums[0], sums[1] / (sums[0] + 1e-300), fitted)
 
     @classmethod
-    def of_one(cls, residuals: Floats, fitted: int) -> "Residuals":
+    def of_one(cls, residuals: Floats, fitted: int) -> Residuals:
         """Smooth residuals stay correlated for less long than their nearest neighbours suggest."""
         products = np.correlate(residuals, residuals, "full")[len(residuals) - 1 :] + 1e-300
         positive = products[: int(np.argmax(np.append(products, 0) <= 0))]

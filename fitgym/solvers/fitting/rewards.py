@@ -1,6 +1,6 @@
 """The rewards of the DQMP paper's equations 3 and 4."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -10,10 +10,8 @@ GLOBAL_WEIGHT = 0.02  # beta_g
 HIDDEN_WEIGHT = 0.6  # beta_theta; beta_c is the rest.
 _DECADES = 10  # From e_max = 1 to e_min = 1e-10.
 
-Values = TypeVar("Values", bound=Any)
 
-
-def closeness(offsets: Values, spread: Values | float = 0.0) -> Values:
+def closeness[Values: Any](offsets: Values, spread: Values | float = 0.0) -> Values:
     """The hidden reward (4-2) for `offsets` (..., k) from the truth in the unit box, as arrays or tensors.
 
     With `spread`, the truth is only known to about that distance.

@@ -59,18 +59,18 @@ class _Traced(NDArrayOperatorsMixin):
         self._trace = recorded
         self.number = number
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> "_Traced":
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> _Traced:
         in_place = set(options) == {"out"} and options["out"][0] is operands[0]  # As in `total += term`.
         if method != "__call__" or ufunc.nout != 1 or ufunc.signature or (options and not in_place):
             self._refuse()
         return self._record(ufunc, operands)
 
-    def __array_function__(self, function: Any, types: Any, operands: Any, options: Any) -> "_Traced":
+    def __array_function__(self, function: Any, types: Any, operands: Any, options: Any) -> _Traced:
         if function not in _ELEMENTWISE_FUNCTIONS or options or (function is np.where and len(operands) != 3):
             self._refuse()
         return self._record(function, operands)
 
-    def _record(self, operation: Callable[..., Any], operands: Any) -> "_Traced":
+    def _record(self, operation: Callable[..., Any], operands: Any) -> _Traced:
         recorded = self._trace
         number = recorded.parameters + len(recorded.operations)
         kept = []

@@ -48,7 +48,7 @@ class Twins:
     """Whether twins of some other kind are common, as when only a product counts."""
 
     @classmethod
-    def of(cls, curves_at: UnitCurves, prior: Prior) -> "Twins":
+    def of(cls, curves_at: UnitCurves, prior: Prior) -> Twins:
         k = len(prior)
         survey = np.random.default_rng(1).random((_SURVEY, k))
         pairs = np.empty((2, 0, k))

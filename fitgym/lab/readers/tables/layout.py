@@ -13,7 +13,7 @@ MISSING = frozenset(["", "nan", "na", "n/a", "#n/a", "null", "none", "-"])
 COMMENT = re.compile(r"\s*#(\s|$)")  # With the space, since a spreadsheet's #N/A is a missing value.
 _HEADER_LINES = 500
 _LONGEST_HEADER = 10_000  # Characters.
-_SEPARATORS = "\t;|, "  # A comma may be the decimal mark, so it comes after the others.
+SEPARATORS = "\t;|, "  # A comma may be the decimal mark, so it comes after the others.
 _BEGINS_WITH_A_NUMBER = re.compile('[\\s",;|]*[-+\N{MINUS SIGN}]?[.,]?\\d')
 _NAMES_A_TIME = re.compile(r"time|(?<![a-z])t(?![a-z])", re.IGNORECASE)
 _NEW_TEST = re.compile(r'"?test:"?[\s,;"]*([^\t,;"]*)', re.IGNORECASE)
@@ -64,7 +64,7 @@ def table_with(lines: list[str], columns: str, units: Sequence[str]) -> Table:
     """The table whose header the user gave."""
     found = given_columns(columns, units)
     for number, line in enumerate(lines[:_HEADER_LINES]):
-        for separator in _SEPARATORS:
+        for separator in SEPARATORS:
             cells = cells_of(line[:_LONGEST_HEADER], separator)
             if all(column.index < len(cells) and NUMBER.fullmatch(cells[column.index]) for column in found):
                 return Table([""] * len(cells), found, separator, number, len(lines))
@@ -111,7 +111,7 @@ def _holds_numbers(lines: list[str], table: Table) -> bool:
 
 def _header(lines: list[str], number: int, ignored: Collection[str]) -> Table | None:
     line = lines[number][:_LONGEST_HEADER].lstrip("#")
-    for separator in _SEPARATORS:
+    for separator in SEPARATORS:
         titles = _titles(line, separator)
         columns = named_columns(titles, ignored)
         if forms_among(columns):
@@ -157,7 +157,7 @@ def _with_units(lines: list[str], table: Table, units: Sequence[str]) -> Table:
 
 
 def _why_no_header(lines: list[str], ignored: Collection[str]) -> str:
-    tried = [cells_of(line[:_LONGEST_HEADER].lstrip("#"), separator) for line in lines for separator in _SEPARATORS]
+    tried = [cells_of(line[:_LONGEST_HEADER].lstrip("#"), separator) for line in lines for separator in SEPARATORS]
     closest = max((named_columns(titles, ignored) for titles in tried), key=len, default=[])
     kinds = {column.kind for column in closest}
     if {"time", "strain", "force"} <= kinds or {"time", "depth", "stress"} <= kinds:

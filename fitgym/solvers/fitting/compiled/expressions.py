@@ -17,7 +17,7 @@ _LARGEST_MULTIPLIED_POWER = 16
 class Node:
     """A value in a `Graph`. Arithmetic on it adds nodes, except those that multiply by 1 or add 0."""
 
-    def __init__(self, graph: "Graph", operation: int, operands: tuple["Node", ...], leaf: float) -> None:
+    def __init__(self, graph: Graph, operation: int, operands: tuple[Node, ...], leaf: float) -> None:
         self.graph = graph
         self.operation = operation
         self.operands = operands
@@ -27,24 +27,24 @@ class Node:
     def equals(self, number: float) -> bool:
         return self.operation == NUMBER and self.leaf == number
 
-    def apply(self, operation: int, *others: "Operand") -> "Node":
+    def apply(self, operation: int, *others: Operand) -> Node:
         return self.graph.node(operation, (self, *map(self.graph.wrap, others)))
 
-    def where(self, chosen: "Operand", otherwise: "Operand") -> "Node":
+    def where(self, chosen: Operand, otherwise: Operand) -> Node:
         if self.equals(1) or self.graph.wrap(chosen) is self.graph.wrap(otherwise):
             return self.graph.wrap(chosen)
         return self.apply(machine.WHERE, chosen, otherwise)
 
-    def __add__(self, other: "Operand") -> "Node":
+    def __add__(self, other: Operand) -> Node:
         other = self.graph.wrap(other)
         if self.equals(0) or other.equals(0):
             return self if other.equals(0) else other
         return self.apply(machine.ADD, other)
 
-    def __sub__(self, other: "Operand") -> "Node":
+    def __sub__(self, other: Operand) -> Node:
         return self if self.graph.wrap(other).equals(0) else self.apply(machine.SUBTRACT, other)
 
-    def __mul__(self, other: "Operand") -> "Node":
+    def __mul__(self, other: Operand) -> Node:
         other = self.graph.wrap(other)
         if self.equals(0) or other.equals(1):
             return self
@@ -52,22 +52,22 @@ class Node:
             return other
         return self.apply(machine.MULTIPLY, other)
 
-    def __truediv__(self, other: "Operand") -> "Node":
+    def __truediv__(self, other: Operand) -> Node:
         return self if self.equals(0) else self.apply(machine.DIVIDE, other)
 
-    def __neg__(self) -> "Node":
+    def __neg__(self) -> Node:
         return self * -1
 
-    def __rsub__(self, other: float) -> "Node":
+    def __rsub__(self, other: float) -> Node:
         return self.graph.wrap(other) - self
 
-    def __rtruediv__(self, other: float) -> "Node":
+    def __rtruediv__(self, other: float) -> Node:
         return self.graph.wrap(other) / self
 
-    def __lt__(self, other: "Operand") -> "Node":
+    def __lt__(self, other: Operand) -> Node:
         return self.apply(machine.LESS, other)
 
-    def __gt__(self, other: "Operand") -> "Node":
+    def __gt__(self, other: Operand) -> Node:
         return self.graph.wrap(other) < self
 
 
@@ -100,7 +100,9 @@ class Graph:
             passed_on = _CHAIN_RULES[node.operation](effects[node], node, *node.operands)
             for operand, effect in zip(node.operands, passed_on, strict=True):
                 if operand in varying and not effect.equals(0):
-                    effects[operand] = effects[operand].apply(machine.ADD_SLOPES, effect) if operand in effects else effect
+                    effects[operand] = (
+                        effects[operand].apply(machine.ADD_SLOPES, effect) if operand in effects else effect
+                    )
         return [effects.get(parameter, zero) for parameter in parameters]
 
 

@@ -47,7 +47,7 @@ class Program:
     prior: Prior | None = None
     """If there is one, parameters are given in its unit box."""
 
-    def in_unit_box(self, prior: Prior) -> "Program":
+    def in_unit_box(self, prior: Prior) -> Program:
         return replace(self, prior=prior)
 
     def run(
@@ -87,6 +87,15 @@ class Program:
         zeros = np.zeros((1, curves.shape[1]))
         self.run(np.array(params, order="C"), np.zeros(len(params), np.int64), zeros, zeros - 1, curves)
         return curves
+
+    def jacobians(self, params: Floats) -> Floats:
+        """The derivatives (N, k, samples) of the curves."""
+        samples = self.arrays.shape[1]
+        jacobian = np.empty((*params.shape, samples))
+        rows = np.zeros(len(params), np.int64)
+        residuals = np.empty((len(params), samples))
+        self.run(np.array(params, order="C"), rows, np.zeros((1, samples)), unit_weights(samples), residuals, jacobian)
+        return jacobian
 
 
 def unit_weights(samples: int) -> Floats:

@@ -19,7 +19,7 @@ def noisy(curves, share):
 def test_the_default_prior_holds_brain_rubber_and_bone(name, method):
     truth = np.array([[30, 0.2, 5], [2e6, 0.6, 0.01], [2e10, 0.1, 1e-3], [500, 0.9, 40]])
     result = fitgym.fit(name, kvfd.paper_test(name).response(truth), method, reference_time=2)
-    assert result[NAMES].to_array().T.values == pytest.approx(truth, rel=1e-4)
+    assert result[NAMES].to_dataarray().T.values == pytest.approx(truth, rel=1e-4)
     assert result.E_ref.values == pytest.approx(kvfd.relaxation_modulus(truth, 2), rel=1e-6)
     assert result.r2.values == pytest.approx(1)
     assert set(result.status.values) == {"ok"}
@@ -76,7 +76,7 @@ def test_a_measured_load_and_unload_is_fitted_with_ting(method):
     test = kvfd.Measured(kvfd.Sphere(5e-6), times, 1e-6 * np.sin(np.pi * times / 2.05))
     result = fitgym.fit(test, test.response([800, 0.35, 0.3]), method)
     assert result.status == "ok"
-    assert result[NAMES].to_array().values == pytest.approx([800, 0.35, 0.3], rel=0.01)
+    assert result[NAMES].to_dataarray().values == pytest.approx([800, 0.35, 0.3], rel=0.01)
 
 
 @pytest.mark.parametrize(

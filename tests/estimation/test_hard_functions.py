@@ -94,7 +94,7 @@ class Stateful:
 def branching(x, size, rate):
     try:
         fast = bool(rate > 1)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         fast = False
     return size * np.exp(-rate * x) + (rate - 1) * fast
 
