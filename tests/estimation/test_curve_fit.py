@@ -1,26 +1,27 @@
 import math
-from pathlib import Path
+import warnings
+from contextlib import suppress
 
-import gymnasium as gym
 import nist
 import numpy as np
+import pandas as pd
 import pytest
+from curve_fit import Counted
 from scipy import optimize
 
 import fitgym
 from fitgym import kvfd
-from fitgym.agents import AQP, DQMP, QLearning, SolveError, load
+from fitgym.agents import SolveError
 from fitgym.envs.fitting.examples import EXAMPLES
 from fitgym.networks import Recipe
 
 X = np.linspace(0, 4, 40)
 TINY = Recipe(samples=2000, epochs=1, width=8)
 BOX = ([-3, 0, -1], [3, 3, 1])
-SCALE = 1.0
 
 
 def decay(x, size, rate, offset):
-    return SCALE * size * np.exp(-rate * x) + offset
+    return size * np.exp(-rate * x) + offset
 
 
 def polynomial(x, *coefficients):
@@ -159,73 +160,43 @@ def test_the_zener_model_is_recovered():
     assert found == pytest.approx([400, 900, 0.8, 2], rel=1e-5)
 
 
-def make(function=decay, bounds=BOX, **settings):
-    return gym.make("fitgym:CurveFit-v0", function=function, x=X, bounds=bounds, **settings)
+def test_a_hundred_parameters_have_the_closed_form():
+    x = 2 + 2 * np.cos(np.linspace(0, np.pi, 300))
+    y = np.random.default_rng(1).normal(size=len(x))
+    exact = np.linalg.lstsq(np.polynomial.chebyshev.chebvander(x / 2 - 1, 99), y)[0]
+    assert fitgym.curve_fit(polynomial, x, y, np.zeros(100))[0] == pytest.approx(exact, abs=1e-7)
 
 
-def test_parameters_at_zero_and_below_move_by_a_hundredth_of_their_range():
-    env = make(reward="curve")
-    env.reset(seed=0, options={"start": [-2, 0, 0]})
-    assert env.step(0b011)[4]["theta"] == pytest.approx([-1.94, 0.03, -0.02], abs=5e-4)
+def test_a_data_frame_serves_as_x_and_its_empty_rows_can_be_omitted():
+    table = pd.DataFrame({"time": X, "dose": np.cos(X)})
+    y = 2 * np.exp(-table["time"]) + 3 * table["dose"]
+    table.loc[4, "dose"] = np.nan
+    found, _ = fitgym.curve_fit(lambda x, a, b: a * np.exp(-x["time"]) + b * x["dose"], table, y, nan_policy="omit")
+    assert found == pytest.approx([2, 3])
 
 
-@pytest.mark.parametrize("k", [1, 2, 5, 10])
-def test_every_size_has_its_actions_and_dqmp_finds_the_parameters(k):
-    env = make(polynomial, ([-1] * k, [1] * k), steps="whitened", noise_level=0, networks=TINY, render_mode="rgb_array")
-    agent, (observation, info) = DQMP(env, global_weight=0), env.reset(seed=1)
-    assert env.action_space == gym.spaces.Discrete(2**k)
-    for _ in range(80):
-        observation, *_, info = env.step(agent.predict(observation)[0])
-    assert info["theta"] == pytest.approx(info["true_theta"], abs=1e-3)
-    assert env.render().std() > 0
+def test_each_curve_of_a_batch_omits_its_own_samples():
+    curves = np.array([Y, Y])
+    curves[1, ::3] = np.nan
+    found, covariance = fitgym.curve_fit(decay, X, curves, [-1, 1, 0], nan_policy="omit", polish=True)
+    for curve, params, matrix in zip(curves, found, covariance, strict=True):
+        expected = optimize.curve_fit(decay, X, curve, [-1, 1, 0], nan_policy="omit", ftol=1e-14, xtol=1e-14)
+        assert params == pytest.approx(expected[0], rel=1e-5)
+        assert matrix == pytest.approx(expected[1], rel=1e-4)
 
 
-@pytest.mark.parametrize("kind", [AQP, QLearning])
-def test_the_other_agents_cope_with_a_thousand_actions(kind):
-    env = make(polynomial, ([-1] * 10, [1] * 10), reward="curve")
-    assert kind(env, seed=0).learn(300).predict(env.reset(seed=0)[0])[0] in env.action_space
+@pytest.mark.parametrize("budget", [60, 300])
+@pytest.mark.parametrize("options", [{"p0": [100, 50, 9]}, {"bounds": BOX}])
+def test_the_budget_holds_over_all_restarts(options, budget):
+    counted = Counted(decay)
+    with suppress(SolveError), warnings.catch_warnings(action="ignore"):
+        fitgym.curve_fit(counted, X, Y, maxfev=budget, **options)
+    assert 0 < counted.calls <= budget
 
 
-def test_a_code_is_as_long_as_the_curves_need():
-    basis = gym.make("CurveFit-v0", reward="curve").unwrapped.episodes.problem.basis
-    codes, rest = basis.split(basis.model.response(basis.model.prior.sample(50, 3)))
-    assert (rest < 1e-6 * (codes**2).sum(axis=1)).all()
-
-
-def test_a_changed_function_never_gets_the_old_networks(monkeypatch, tmp_path):
-    first = DQMP(make(networks=TINY))
-    first.save(tmp_path / "agent")
-    with pytest.raises(ValueError, match="pass it again"):
-        load(tmp_path / "agent")
-    assert load(tmp_path / "agent", function=decay).fit(Y).theta == pytest.approx(first.fit(Y).theta)
-    monkeypatch.setitem(decay.__globals__, "SCALE", 1.0001)
-    assert DQMP(make(networks=TINY)).networks.model_spec != first.networks.model_spec
-    with pytest.raises(ValueError, match="trained for another function"):
-        make(networks=first.networks)
-    with pytest.raises(ValueError, match="computes other curves"):
-        load(tmp_path / "agent", function=decay)
-
-
-@pytest.mark.parametrize(
-    ("settings", "cause"),
-    [
-        ({"function": lambda x, a: np.sqrt(a) * x, "bounds": (-1, 1)}, "NaN or over 1e100, at a = -"),
-        ({"function": polynomial, "bounds": ([0] * 11, [1] * 11)}, "from 1 to 10"),
-        ({"function": "nothing"}, "unknown function"),
-        ({"function": "math:nothing"}, "cannot be loaded"),
-        ({"bounds": None}, "its bounds"),
-        ({"start": [9, 1, 0]}, "size = 9, outside the prior's -3 to 3"),
-    ],
-)
-def test_a_bad_env_is_refused(settings, cause):
-    with pytest.raises(ValueError, match=cause):
-        make(**settings, reward="curve")
-
-
-def test_compare_takes_a_function_from_a_file(command):
-    Path("model.py").write_text("def line(x, slope, offset):\n    return slope * x + offset\n")
-    settings = ["function=model.py:line", f"x={list(range(12))}", "bounds=(-1, 1)", "reward=curve"]
-    options = ["--agents", "q-learning,aqp", "--seeds", "1", "--timesteps", "2000", "--episodes", "8", "--workers", "1"]
-    code, output = command("compare", "CurveFit-v0", *(f"-e{each}" for each in settings), *options, "--out", "out")
-    assert (code, "Curve error" in output) == (0, True), output
-    assert "box_error" in Path("out/runs.csv").read_text()
+def test_a_linear_problem_of_low_rank_is_not_restarted():
+    counted = Counted(lambda x, *params: x * sum(params))
+    with pytest.warns(optimize.OptimizeWarning):
+        found, _ = fitgym.curve_fit(counted, X, Y, np.ones(5))
+    assert found.sum() == pytest.approx(X @ Y / (X @ X))
+    assert counted.calls < 150

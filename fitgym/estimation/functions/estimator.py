@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import chdtri, fdtri
+from scipy.special import betaincinv, chdtri, fdtri
 from scipy.stats import qmc
 
 from fitgym.common.arrays import Bools, Floats, Ints
@@ -35,7 +35,6 @@ _OPEN = 0.5  # Of the range between the bounds. A 95% interval that is wider has
 _FEW_DRAWS = 30.0
 _WIDENING = 2.0  # For intervals from fewer draws than that.
 _BY_CHANCE = 1e-4  # How often noise alone may make a poor fit.
-_CLEAR_CORRELATION = 3.7  # Standard deviations, which noise exceeds that often.
 _SMOOTHEST_NOISE = 0.7  # Residuals with a higher correlation between neighbours are a shape, and no noise.
 _ROUNDING = 1e-6  # Of the curve's size. A smaller misfit is no sign of a wrong model.
 _SPANNED = 1e-4  # Of the strongest direction of the curves.
@@ -217,8 +216,8 @@ class ModelEstimator:
         residuals = self._residuals(problems, rows, best)
         freedom = max(residuals.samples - residuals.fitted, 1)
         matters = best.residual_ss > _ROUNDING**2 * squared_norm(problems.data * problems.weights)
-        smoothest = max(_SMOOTHEST_NOISE, _CLEAR_CORRELATION / np.sqrt(residuals.samples))
-        wrong_shape = (residuals.correlation > smoothest) | (best.residual_ss > 2 * problems.total_ss(rows))
+        wrong_shape = self._are_smooth(problems.residuals(best.params, rows))
+        wrong_shape |= best.residual_ss > 2 * problems.total_ss(rows)
         found = {ModelFinding.WRONG_SHAPE: wrong_shape & matters}
         # At an optimum, a Gauss-Newton step has something to gain only if a bound holds it back.
         gain = squared_norm(best.projected_residual)
@@ -232,6 +231,16 @@ class ModelEstimator:
         else:
             allowed = pressing * fdtri(pressing, freedom, 1 - _BY_CHANCE) * (best.residual_ss - gain) / freedom
         return found, at_bound & (matters & (gain > allowed))[:, None] & ~self._twins.is_circular
+
+    def _are_smooth(self, residuals: Floats) -> Bools:
+        """By Durbin and Watson's ratio along x, which is 2 (1 - correlation), and for noise has about a beta law."""
+        x = self._model.x
+        is_line = isinstance(x, np.ndarray) and x.shape == self._used.shape
+        order = np.argsort(x, kind="stable") if is_line else np.arange(len(self._used))
+        used = residuals[:, order[self._used[order]]]
+        shape = max(used.shape[1] - 1, 1) / 2
+        limit = min(2 * (1 - _SMOOTHEST_NOISE), 4 * betaincinv(shape, shape, _BY_CHANCE))
+        return np.asarray(squared_norm(np.diff(used)) < limit * squared_norm(used))
 
 
 def _effects(best: Solution) -> Floats:

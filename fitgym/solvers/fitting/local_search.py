@@ -23,7 +23,7 @@ _QUICK_CALLED_STEPS = 10
 _QUICK_STEPS = 30  # A search on exact derivatives that needs more is not from a close start.
 _FIRST_SPELL = 25  # Steps.
 _CONFIRMING_STEPS = 8
-_STEPS_BEFORE_RESTARTS = 100
+_STEPS_BEFORE_RESTARTS = 200
 _MOST_VALUES = 4_000_000  # Of Jacobians that are held at once.
 _WORTH_A_STEP = 1e-2  # Of the tolerance. Where residuals are large, ever smaller gains can go on for long.
 Rounds = tuple[tuple[int, float], ...]
@@ -84,10 +84,11 @@ def descend(
 
 def _descend_in_spells(
     problems: CurveProblems, rows: Ints, starts: Floats, stopping: Stopping, sizes: StepSizes, first_radius: float
-) -> Solution:
+) -> tuple[Solution, Ints]:
     """A search that takes long may be in a curved valley, or have large residuals. It tries the cure for each in turn.
 
-    Gauss-Newton steps have the last word, since the secant estimate can stall in a valley.
+    Gauss-Newton steps have the last word, since the secant estimate can stall in a valley. Also gives the searches
+    that were still gaining when their steps ran out.
     """
     spell = _CONFIRMING_STEPS if stopping.polish else _FIRST_SPELL
     found = descend(
@@ -111,7 +112,7 @@ def _descend_in_spells(
         reached = np.isfinite(plain.residual_ss)  # Unless the budget has run out.
         found[going_on[reached]] = plain[reached]
         going_on = going_on[reached & ~plain.converged & ~is_stuck]
-    return found
+    return found, going_on
 
 
 def _minimise(
@@ -152,13 +153,16 @@ def careful_search(
     """By differences, which also measure how far each parameter can safely move."""
     sizes = sizes or StepSizes.guessed(problems, starts)
     tolerance = max(stopping.tolerance, _ROUGH_TOLERANCE) if stopping.polish else stopping.tolerance
-    found = _descend_in_spells(
+    found, under_way = _descend_in_spells(
         problems, rows, starts, replace(stopping, tolerance=tolerance, polish=False), sizes, _CAUTIOUS_RADIUS
     )
-    if stopping.polish:
-        polished = _descend_in_spells(problems, rows, found.params, stopping, sizes, first_radius=np.inf)
+    ended = np.setdiff1d(np.arange(len(rows)), under_way)  # A polish costs twice the calls, and helps no other.
+    if stopping.polish and ended.size:
+        own = sizes[ended]
+        polished, _ = _descend_in_spells(problems, rows[ended], found.params[ended], stopping, own, first_radius=np.inf)
+        sizes[ended] = own
         done = np.isfinite(polished.residual_ss)  # Unless the budget has run out.
-        found[done] = polished[done]
+        found[ended[done]] = polished[done]
     return found
 
 
