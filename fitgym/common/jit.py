@@ -4,12 +4,15 @@ import gc
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, cached_property, partial
 from typing import Any, cast
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
+
+from fitgym.common.interpreting import interpret, may_interpret, set_python_form
 
 _FAST = {"reassoc", "contract"}  # Reordered sums let loops vectorise; NaN and infinity keep their meaning.
 
@@ -52,12 +55,37 @@ def borrowing_kernel[Function: Callable[..., Any]](function: Function) -> Functi
     return _compiled(function, forceinline=True, _nrt=False)
 
 
+@lean_inner_kernel
+def side_by_side(count: int) -> Any:
+    """`range(count)`, for a loop whose passes are independent. An interpreted kernel makes one pass, on a slice."""
+    return range(count)
+
+
+@lean_inner_kernel
+def summed(term: Any) -> Any:
+    """Marks what such a loop adds to a sum."""
+    return term
+
+
+set_python_form(side_by_side, lambda count: (slice(count),))
+set_python_form(summed, np.add.reduce)
+
+
 def _compiled[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     dispatcher = numba.njit(error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # No folder is writable.
         dispatcher._cache = _ForgivingCache(function)
     dispatcher.compile = _collector_paused()(dispatcher.compile)
+    dispatcher._compile_for_args = partial(_code_for, dispatcher, dispatcher._compile_for_args)
     return cast(Function, dispatcher)
+
+
+def _code_for(dispatcher: Any, compile_for: Callable[..., Any], *arguments: Any) -> Any:
+    """Numba calls what this returns, whenever it holds no code for arguments of these types."""
+    cache = dispatcher._cache
+    if may_interpret(dispatcher, arguments) and not (isinstance(cache, _ForgivingCache) and cache.holds_code):
+        return partial(interpret, dispatcher)
+    return compile_for(*arguments)
 
 
 @contextmanager
@@ -74,6 +102,12 @@ def _collector_paused() -> Iterator[None]:
 
 class _ForgivingCache(FunctionCache):  # type: ignore[misc]
     """With numba's own, a damaged entry or a full disk stops the program."""
+
+    @cached_property
+    def holds_code(self) -> bool:
+        with suppress(Exception):
+            return bool(self._cache_file._load_index())
+        return False
 
     def load_overload(self, *arguments: Any) -> Any:
         try:

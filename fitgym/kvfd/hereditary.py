@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitgym.common.arrays import Floats
-from fitgym.common.jit import inlined_kernel, inner_kernel, kernel
+from fitgym.common.jit import inlined_kernel, inner_kernel, kernel, side_by_side, summed
 
 _GAUSS_RULE = np.column_stack(np.polynomial.legendre.leggauss(24)) / 2 + [0.5, 0]
 _FORGOTTEN = 30.0  # A mode remembers nothing older than this many of its time constants.
@@ -123,20 +123,20 @@ def _press(
     touched = len(law) == 0
     start = _load(law, out.depth[0])[0]
     yielding = 1.0
-    for mode in range(len(weights)):
+    for mode in side_by_side(len(weights)):
         states[0, mode] = 0.0
     for i in range(1, len(path)):
         touched = touched or path[i] > 0
         if not touched:
             out.depth[i] = path[i]
-            for mode in range(len(weights)):
+            for mode in side_by_side(len(weights)):
                 states[i, mode] = 0.0
             continue
         remembered = straight = bent = 0.0
-        for mode in range(len(weights)):
-            remembered += weights[mode] * steps.decay[i - 1, mode] * states[i - 1, mode]
-            straight += weights[mode] * steps.straight[i - 1, mode]
-            bent += weights[mode] * steps.bent[i - 1, mode]
+        for mode in side_by_side(len(weights)):
+            remembered += summed(weights[mode] * steps.decay[i - 1, mode] * states[i - 1, mode])
+            straight += summed(weights[mode] * steps.straight[i - 1, mode])
+            bent += summed(weights[mode] * steps.bent[i - 1, mode])
         before = out.depth[i - 1]
         depth = guesses[i] if compliance == 0 or guesses[i] != path[i] else before + (path[i] - path[i - 1]) * yielding
         end = slope = bend = 0.0
@@ -158,7 +158,7 @@ def _press(
         out.force[i] = remembered + straight * (end - start) + bent * bend
         out.depth[i] = depth
         out.stiffness[i] = slope
-        for mode in range(len(weights)):
+        for mode in side_by_side(len(weights)):
             added = (end - start) * steps.straight[i - 1, mode] + bend * steps.bent[i - 1, mode]
             states[i, mode] = states[i - 1, mode] * steps.decay[i - 1, mode] + added + _TINY
         start = end
@@ -169,10 +169,10 @@ def _press(
 def _recall(faded: Floats, depth_states: Floats, load_states: Floats, knot: int) -> tuple[float, float, float]:
     """The integrals of E over the depth and the load up to `knot`, and E itself, once the weights have `faded`."""
     over_depth = over_load = modulus = 0.0
-    for mode in range(len(faded)):
-        over_depth += faded[mode] * depth_states[knot, mode]
-        over_load += faded[mode] * load_states[knot, mode]
-        modulus += faded[mode]
+    for mode in side_by_side(len(faded)):
+        over_depth += summed(faded[mode] * depth_states[knot, mode])
+        over_load += summed(faded[mode] * load_states[knot, mode])
+        modulus += summed(faded[mode])
     return over_depth, over_load, modulus
 
 
@@ -217,24 +217,24 @@ def _release(
     running = np.zeros(modes)
     for i in range(first, turn + 1):
         rise = out.depth[i] - out.depth[i - 1] if i > first else 0.0
-        for mode in range(modes):
+        for mode in side_by_side(modes):
             running[mode] = running[mode] * steps.decay[i - 1, mode] + rise * steps.straight[i - 1, mode] + _TINY
             depth_states[i, mode] = running[mode]
     # t1 lies between the knots `edge` and `edge + 1`. The weights have faded to these since.
     edge = turn - 1
     early = np.empty(modes)
     late = np.empty(modes)
-    for mode in range(modes):
+    for mode in side_by_side(modes):
         late[mode] = weights[mode]
         early[mode] = weights[mode] * steps.decay[edge, mode]
     for i in range(turn + 1, len(path)):
         remembered = instant = 0.0
-        for mode in range(modes):
+        for mode in side_by_side(modes):
             decay = steps.decay[i - 1, mode]
             early[mode] = early[mode] * decay + _TINY
             late[mode] = late[mode] * decay + _TINY
-            remembered += weights[mode] * decay * running[mode]
-            instant += weights[mode] * steps.straight[i - 1, mode]
+            remembered += summed(weights[mode] * decay * running[mode])
+            instant += summed(weights[mode] * steps.straight[i - 1, mode])
         whole = remembered + instant * (path[i] - out.depth[i - 1])
         give = instant * compliance
         early_depth, early_load, early_modulus = _recall(early, depth_states, load_states, edge)
@@ -242,15 +242,15 @@ def _release(
         while whole - late_depth - give * late_load > 0 and edge + 1 < turn:  # Noise moves the edge back a little.
             edge += 1
             early_depth, early_load, early_modulus = late_depth, late_load, late_modulus
-            for mode in range(modes):
+            for mode in side_by_side(modes):
                 early[mode] = late[mode]
                 age = steps.rates[mode] * (steps.times[i] - steps.times[edge + 1])
-                late[mode] = weights[mode] * math.exp(-min(age, 300.0))
+                late[mode] = weights[mode] * np.exp(-np.minimum(age, 300.0))
             late_depth, late_load, late_modulus = _recall(late, depth_states, load_states, edge + 1)
         while whole - early_depth - give * early_load <= 0 and edge > first:
             edge -= 1
             late_depth, late_load, late_modulus = early_depth, early_load, early_modulus
-            for mode in range(modes):
+            for mode in side_by_side(modes):
                 late[mode] = early[mode]
                 early[mode] = early[mode] * steps.decay[edge, mode] + _TINY
             early_depth, early_load, early_modulus = _recall(early, depth_states, load_states, edge)
@@ -269,7 +269,7 @@ def _release(
         out.depth[i] = path[i] - compliance * force
         out.stiffness[i] = slope
         rise = out.depth[i] - out.depth[i - 1]
-        for mode in range(modes):
+        for mode in side_by_side(modes):
             running[mode] = running[mode] * steps.decay[i - 1, mode] + rise * steps.straight[i - 1, mode] + _TINY
 
 
@@ -370,13 +370,13 @@ def depth_sensitivity(weights: Floats, stiffness: Floats, steps: Steps) -> Float
     sensitivity = np.zeros((knots, knots))
     faded = np.empty(len(weights))
     for i in range(1, knots):
-        for mode in range(len(weights)):
+        for mode in side_by_side(len(weights)):
             faded[mode] = weights[mode]
         later_modulus = 0.0
         for j in range(i, 0, -1):
             modulus = 0.0  # Its mean over the interval before the knot j.
-            for mode in range(len(weights)):
-                modulus += faded[mode] * steps.straight[j - 1, mode]
+            for mode in side_by_side(len(weights)):
+                modulus += summed(faded[mode] * steps.straight[j - 1, mode])
                 faded[mode] = faded[mode] * steps.decay[j - 1, mode] + _TINY
             sensitivity[i, j] = (modulus - later_modulus) * min(stiffness[j], stiffness[i])
             later_modulus = modulus

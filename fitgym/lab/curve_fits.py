@@ -18,6 +18,8 @@ from fitgym.lab import substrate
 from fitgym.lab.probe_choice import ProbeChoice
 from fitgym.lab.readers.curves import Recording
 
+FEW_CURVES = 3
+"""So many are fitted sooner without compiling."""
 _TYPICAL_CURVES = 7  # Whose lengths set the reference time.
 _MOST_TRIED = 200
 _GOLDEN_RATIO = 0.618034
@@ -62,21 +64,27 @@ class Fitting:
 
     def row(self, recording: Recording, index: int, floor: substrate.Floor | None = None) -> Row:
         """With the curve's place in any map. `floor` is what the map's first rows have shown of its substrate."""
+        return self.row_and_result(recording, index, floor)[0]
+
+    def row_and_result(
+        self, recording: Recording, index: int, floor: substrate.Floor | None
+    ) -> tuple[Row, CurveResult | None]:
+        """With the fit behind the row, unless that failed or was on a `floor`."""
         row: Row = {}
         try:
             if place := recording.place(index):
                 row |= vars(place)
             curve = recording[index]
             if floor is not None:
-                return row | substrate.row_on(floor, curve, self.fit, self.thickness_from_map)
+                return row | substrate.row_on(floor, curve, self.fit, self.thickness_from_map), None
             if place:
                 row[substrate.RIGID_AT] = substrate.rigid_position(curve)
             elif self.thickness_from_map:
                 raise ValueError("the curve is no pixel of a map, so its thickness cannot be measured; give it")
-            row |= self.fit(curve).row
+            result = self.fit(curve)
         except Exception as error:  # Whatever one curve does, it must not cost the others.
-            row |= failure(error)
-        return row
+            return row | failure(error), None
+        return row | result.row, result
 
 
 def spread_over(count: int) -> Iterator[int]:

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from fitgym import kvfd
+from fitgym.common.interpreting import interpreting
 from fitgym.common.progress import progress_bar
 from fitgym.estimation.dataset import to_dataset
 from fitgym.estimation.raw.curve import Curve
 from fitgym.estimation.raw.preparation import Window
 from fitgym.estimation.raw.rows import TEXT_NAMES, CurveOptions, Row
 from fitgym.kvfd.probes import check_probe, on_layer
-from fitgym.lab.curve_fits import Fitting, spread_over
+from fitgym.lab.curve_fits import FEW_CURVES, Fitting, spread_over
 from fitgym.lab.readers.curves import Recording
 from fitgym.lab.substrate import Floor, floors_under
 
@@ -75,13 +76,16 @@ def fit_recording(
     if isinstance(recording, Curve):
         if fitting.thickness_from_map:
             raise ValueError("a thickness can be measured only in a map")
-        return _dataset([fitting.fit(recording).row], options.names, settings).squeeze("curve", drop=True)
+        with interpreting(is_small_job=True):
+            row = fitting.fit(recording).row
+        return _dataset([row], options.names, settings).squeeze("curve", drop=True)
     if not isinstance(recording, Recording):
         if not (isinstance(recording, Sequence) and all(isinstance(curve, Curve) for curve in recording)):
             raise ValueError(f"the recording must be curves, as fitgym.read(path) gives them, got {recording!r:.60}")
         recording = Recording(len(recording), recording.__getitem__)
-    fitting = fitting.at_one_time(_readable(recording))
-    rows = _rows(recording, fitting, [None] * len(recording))
+    with interpreting(len(recording) <= FEW_CURVES):
+        fitting = fitting.at_one_time(_readable(recording))
+        rows = _rows(recording, fitting, [None] * len(recording))
     if rows and all("row" in row for row in rows) and given_thickness is None:
         floors = floors_under(rows, fitting.thickness_from_map)
         rows = rows if floors is None else _rows(recording, fitting, floors)

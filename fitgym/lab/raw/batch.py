@@ -11,9 +11,10 @@ from typing import Any
 import pandas as pd
 
 from fitgym.common.executors import Workers
+from fitgym.common.interpreting import interpreting
 from fitgym.common.output import OutputFolder, output_folder
 from fitgym.common.progress import progress_bar
-from fitgym.lab.raw.files import MAP_COLUMNS, FileSettings, Part, Values, first_curves, fit_part, parts_of
+from fitgym.lab.raw.files import MAP_COLUMNS, FileSettings, Part, Values, are_few, first_curves, fit_part, parts_of
 from fitgym.lab.raw.inputs import find_inputs
 from fitgym.lab.raw.journal import Journal
 from fitgym.lab.raw.maps import maps_in
@@ -55,6 +56,9 @@ def fit_files(paths: Sequence[Path], settings: FileSettings, reporting: Reportin
     with output_folder(run.out, "fit") as folder, Workers(run.workers, run.scheduler) as workers:
         folder.begin([RESULTS, UNFINISHED, REPORT, SETTINGS], run.overwrite, [job, run.version], continues)
         parts = [part for file in inputs.files for part in parts_of(file, settings.hints)]
+        if run.scheduler is None and are_few(parts, settings.hints):
+            workers.enter_context(interpreting(is_small_job=True))
+            settings = replace(settings, kept={})
         settings = replace(settings, fitting=settings.fitting.at_one_time(first_curves(parts, settings.hints)))
         fits = _all_fits(parts, settings, folder, workers)
         assert inputs.design is not None

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fitgym.estimation.raw.curve import Curve
-from fitgym.estimation.raw.rows import TEXT_NAMES, Row
-from fitgym.lab.curve_fits import Fitting, failure, spread_over
+from fitgym.estimation.raw.rows import TEXT_NAMES, CurveResult, Row
+from fitgym.lab.curve_fits import FEW_CURVES, Fitting, failure, spread_over
 from fitgym.lab.readers import may_be_a_map, read_with
 from fitgym.lab.readers.curves import Hints, Recording
 from fitgym.lab.readers.tables.layout import given_columns
@@ -31,6 +31,8 @@ class FileSettings:
 
     fitting: Fitting = field(default_factory=Fitting)
     hints: Hints = field(default_factory=Hints)
+    kept: dict[tuple[Path, int], CurveResult | None] | None = field(default=None, repr=False)
+    """In a run of a few curves: the latest fit of each, for its picture."""
 
     def __post_init__(self) -> None:
         if self.hints.columns is not None:
@@ -67,6 +69,17 @@ def parts_of(file: Path, hints: Hints) -> list[Part]:
     return [whole]
 
 
+def are_few(parts: Sequence[Part], hints: Hints) -> bool:
+    """Whether they hold no more than `FEW_CURVES`."""
+    if len(parts) > FEW_CURVES:
+        return False
+    curves = 0
+    for part in parts:
+        with suppress(ValueError, OSError):
+            curves += len(open_recording(part.path, hints))
+    return curves <= FEW_CURVES
+
+
 def first_curves(parts: Sequence[Part], hints: Hints) -> Iterator[Curve]:
     """Some from each part that can be read, in an order that soon covers them all evenly."""
     for part in map(parts.__getitem__, spread_over(len(parts))):
@@ -89,7 +102,9 @@ def _rows(settings: FileSettings, part: Part) -> Iterator[Row]:
         yield {"file": part.file, "curve": part.first} | failure(error)
         return
     for number, index in enumerate(range(len(recording))[part.first : part.stop]):
-        row = settings.fitting.row(recording, index, part.floors[number] if part.floors else None)
+        row, result = settings.fitting.row_and_result(recording, index, part.floors[number] if part.floors else None)
+        if settings.kept is not None:
+            settings.kept[part.path, index] = result
         row |= {"file": part.file, "curve": index, "name": recording.names[index] if recording.names else None}
         if "row" in row and recording.grid is not None:
             row |= {"map": part.file, "grid": [*recording.grid.shape, *recording.grid.pixel_size]}

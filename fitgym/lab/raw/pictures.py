@@ -32,10 +32,12 @@ def _records(rows: pd.DataFrame) -> list[Record]:
 
 
 def draw_fit(settings: FileSettings, chosen: tuple[Path, Record]) -> bytes:
-    """A PNG. The curve is fitted again, which is quicker than keeping every fit."""
+    """A PNG. Unless it was kept, the curve is fitted again, which is quicker than keeping every fit."""
     from fitgym.lab.raw.plots import plot_fit
 
     path, row = chosen
+    if settings.kept and (kept := settings.kept.get((path, row["curve"]))):
+        return plot_fit(row, kept)
     is_measured = settings.fitting.thickness_from_map and not math.isnan(row["thickness"])
     curve = open_recording(path, settings.hints)[row["curve"]]
     return plot_fit(row, settings.fitting.fit(curve, row["thickness"] if is_measured else None))

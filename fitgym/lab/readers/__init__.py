@@ -5,8 +5,6 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from bs4.dammit import UnicodeDammit
-
 from fitgym.common.storage import PathLike
 from fitgym.lab.readers.bruker import is_nanoscope, read_bruker
 from fitgym.lab.readers.curves import MAX_BYTES, Calibration, Hints, Recording, check_size, reading
@@ -129,6 +127,8 @@ def _open(path: Path, hints: Hints) -> Recording:
 
 def read_text(path: Path) -> str:
     """With plain line ends and spaces."""
+    from bs4.dammit import UnicodeDammit
+
     check_size(path.stat().st_size)
     with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
         content = file.read(MAX_BYTES + 1)

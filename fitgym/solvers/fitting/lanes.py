@@ -9,13 +9,16 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from fitgym.common.interpreting import set_python_form
+
 WIDTH = 8
 Lanes = Any
-"""For annotations. Python never holds one."""
+"""For annotations. An interpreted kernel holds an array."""
 _FLOATS = ir.VectorType(ir.DoubleType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
 _INDEX = ir.IntType(32)
@@ -208,3 +211,23 @@ def keep_loops_plain(_: Any) -> Any:
         builder.function.attributes.add("optsize")
 
     return types.void(), emit
+
+
+def _load_first(array: Any, offset: int, count: int) -> Lanes:
+    values = np.zeros(WIDTH)
+    values[:count] = array.ravel()[offset : offset + min(count, WIDTH)]
+    return values
+
+
+# For interpreted kernels. These are all that Levenberg-Marquardt needs.
+set_python_form(larger, max)
+set_python_form(smaller, min)
+set_python_form(spread, lambda value: np.full(WIDTH, value))
+set_python_form(total, np.add.reduce)
+set_python_form(load, lambda array, offset: array.ravel()[offset : offset + WIDTH].copy())
+set_python_form(
+    store, lambda array, offset, value: operator.setitem(array.ravel(), slice(offset, offset + WIDTH), value)
+)
+set_python_form(load_first, _load_first)
+set_python_form(aligned_offset, lambda _: 0)
+set_python_form(keep_loops_plain, lambda: None)
