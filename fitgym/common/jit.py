@@ -55,10 +55,8 @@ def borrowing_kernel[Function: Callable[..., Any]](function: Function) -> Functi
     return _compiled(function, forceinline=True, _nrt=False)
 
 
-@lean_inner_kernel
-def side_by_side(count: int) -> Any:
-    """`range(count)`, for a loop whose passes are independent. An interpreted kernel makes one pass, on a slice."""
-    return range(count)
+side_by_side = numba.prange
+"""`range`, for a loop whose passes are independent. An interpreted kernel makes one pass, with a slice for the index."""
 
 
 @lean_inner_kernel
