@@ -12,6 +12,7 @@ nav:
   - Tutorials:
       - tutorials/agent.md
       - tutorials/study.md
+      - tutorials/own-model.md
   - Reinforcement learning:
       - envs.md
       - agents.md
@@ -26,12 +27,14 @@ nav:
       - fitting.md
       - kvfd.md
   - Any function:
+      - own-model.md
       - curve-fit.md
   - Benchmarks:
       - Time and memory: benchmarks/index.md
       - Agents and envs: benchmarks/agents.md
       - Raw curves, studies and images: benchmarks/lab.md
       - Viscoelastic fits: benchmarks/fits.md
+      - Any function: benchmarks/functions.md
   - Reference:
       - Agents: reference/agents.md
       - Experiments: reference/experiments.md

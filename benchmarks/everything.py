@@ -1,4 +1,4 @@
-"""Each RL feature and `fitgym.fit`, from Python and as a command: cold and warm, small and at ten times the size.
+"""Each feature, from Python and as a command: cold and warm, small and at ten times the size.
 
 Usage: python benchmarks/everything.py [start] [python] [commands] [--publish]   (on Linux)
 

@@ -1,9 +1,11 @@
 """Draws the pictures of the README and the lab pages: python docs/pictures/draw.py"""
 
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import chdir
 from pathlib import Path
 
 import gymnasium as gym
@@ -13,7 +15,7 @@ from PIL import Image
 import fitgym
 from fitgym.agents import DQMP
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).resolve().parent
 
 env = gym.make("fitgym:KVFDFit-v0", render_mode="rgb_array")
 agent, frames = DQMP(env), []
@@ -32,6 +34,11 @@ strain = test.response(theta) + 4e-4 * np.random.default_rng(0).standard_normal(
 figure = fitgym.plot_images(fitgym.fit(test, strain, pool=2, reference_time=1.0))
 figure.set_size_inches(13.5, 6)
 figure.savefig(HERE / "image.png", dpi=70)
+
+with tempfile.TemporaryDirectory() as folder, chdir(folder):
+    tutorial = (HERE.parent / "tutorials/own-model.md").read_text("utf-8")
+    exec("\n".join(re.findall(r"```python\n(.*?)```", tutorial, re.DOTALL)), {})
+    shutil.copy("ivim.png", HERE)
 
 with tempfile.TemporaryDirectory() as folder:
     fit = [

@@ -56,7 +56,7 @@ def borrowing_kernel[Function: Callable[..., Any]](function: Function) -> Functi
 
 
 side_by_side = numba.prange
-"""`range`, for a loop whose passes are independent. An interpreted kernel makes one pass, with a slice for the index."""
+"""`range`, for a loop whose passes are independent. An interpreted kernel makes one pass, on a slice."""
 
 
 @lean_inner_kernel

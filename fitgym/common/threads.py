@@ -13,9 +13,7 @@ from threadpoolctl import ThreadpoolController
 
 def usable_cores() -> int:
     """The cores that this process may run on. Under `taskset` or a job scheduler, those are not all the machine's."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 @cache

@@ -16,7 +16,7 @@ from fitgym.kvfd.materials import Material
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 ENDS = ("", "_low", "_high")
 TEXTS = ("status", "message")
 Describe = Callable[[int], tuple[str, str]]

@@ -10,6 +10,7 @@ import numpy as np
 from fitgym import kvfd
 from fitgym.common.arrays import Bools, Floats, Ints
 from fitgym.estimation.estimate import Estimate, Misfit
+from fitgym.estimation.thinning import LONG_TEST, thinned_codes
 from fitgym.kvfd.materials import KVFD, Material
 from fitgym.solvers.fitting.basis import SHORTEST_CODE, Basis, squared_norm
 from fitgym.solvers.fitting.differences import unit_differences
@@ -116,7 +117,9 @@ class _Tabulated(Engine):
 
     def __init__(self, family: CurveFamily) -> None:
         super().__init__(family)
-        self._table = Separable(self.basis, family.response, family.prior, family.test.modulus_power)
+        test = family.test
+        rough = thinned_codes(test, family.material, self.basis.vectors) if len(test.times) > LONG_TEST else None
+        self._table = Separable(self.basis, family.response, family.prior, test.modulus_power, rough)
 
     def _optima(self, projection: Projection) -> tuple[Optima, Bools]:
         return self._table.least_squares(projection), np.ones(len(projection.curves), bool)

@@ -120,7 +120,7 @@ class Estimator:
         summary = summarise(estimate, self.method, self.t_ref)
         if self.agent is not None:
             assert isinstance(self.material, KVFD)
-            found = self.agent.fit(curves)
+            found = self.agent.fit(curves, threads=1)
             summary = summary.moved_to(self.material.params_of(found.theta), self.t_ref)
             r2 = 1 - squared_norm(curves - self.test.solver(found.theta)) / (curves.var(axis=1) * curves.shape[1])
             misfit = replace(misfit, r2=r2, converged=found.converged)

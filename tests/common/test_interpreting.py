@@ -23,10 +23,8 @@ FIT = ["fit", "a.jpk-force", "--probe", "sphere", "--radius", "5um", "--out"]
 def test_the_first_fit_of_one_curve_compiles_nothing(command, test):
     write_jpk("a.jpk-force", {0: simulate(np.random.default_rng(3), test)[0]})
     # Without the limits on time, so that a busy machine changes nothing.
-    script = (
-        "import fitgym.common.interpreting as i; i._MOST_FOR_A_KERNEL = i._MOST_IN_ALL = 1e9\n"
+    script = "import fitgym.common.interpreting as i; i._MOST_FOR_A_KERNEL = i._MOST_IN_ALL = 1e9\n"
     script += "import fitgym.cli; fitgym.cli.main()"
-    )
     empty = os.environ | {"NUMBA_CACHE_DIR": str(Path("cache").absolute())}
     subprocess.run([sys.executable, "-c", script, *FIT, "cold"], env=empty, check=True, capture_output=True)
     assert list(Path("cache").rglob("*.nbc")) == []

@@ -4,6 +4,7 @@ import xarray as xr
 
 import fitgym
 from fitgym import kvfd
+from fitgym.estimation import engines
 
 TEST = kvfd.paper_test("relaxation")
 METHODS = ["bayes", "least-squares", "dqmp", "q-learning"]
@@ -94,3 +95,19 @@ def test_a_measured_load_and_unload_is_fitted_with_ting(method):
 def test_bad_input_names_its_cause(curves, settings, cause):
     with pytest.raises(ValueError, match=cause):
         fitgym.fit(TEST, curves, **settings)
+
+
+@pytest.mark.parametrize("kind", [kvfd.Relaxation, kvfd.LoadUnload, kvfd.Creep, kvfd.Measured])
+def test_a_long_test_is_fitted_through_a_thinned_table_as_through_the_whole_one(kind, monkeypatch):
+    times = np.linspace(0.001, 1.9, 1200)
+    drive = (times, 1e-6 * np.sin(times / 2)) if kind is kvfd.Measured else (1e-6, 1.0, times)
+    test = kind(kvfd.Sphere(5e-6), *((1e-9, 1.0, times) if kind is kvfd.Creep else drive))
+    clean = test.response([2000, 0.3, 1.0])
+    curves = clean + clean.max() * np.array([[0], [1e-3], [0.05]]) * np.random.default_rng(0).normal(size=len(times))
+    thinned = fitgym.fit(test, curves)
+    monkeypatch.setattr(engines, "LONG_TEST", len(times))
+    engines.engine_for.cache_clear()
+    whole = fitgym.fit(test, curves)
+    assert [thinned[name][0].item() for name in ("E0", "alpha", "tau")] == pytest.approx([2000, 0.3, 1.0], rel=1e-4)
+    for name in ("alpha", "alpha_low", "alpha_high"):
+        assert (abs(thinned[name] - whole[name]) < 0.02 * (whole.alpha_high - whole.alpha_low))[1:].all()

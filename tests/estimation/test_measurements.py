@@ -12,6 +12,7 @@ from scipy.special import gamma
 
 import fitgym
 from fitgym import Curve, kvfd
+from fitgym.estimation.raw.steps import step_onsets
 from fitgym.kvfd.materials import MATERIALS
 
 USABLE = ("ok", "tau-unidentified")
@@ -273,3 +274,10 @@ def test_a_rounded_apex_that_was_not_given_is_a_poor_fit():
     curve = approached(rounded, lambda test: test.response(THETA))
     assert "blunter probe" in fit(curve, kvfd.Pyramid(0.4))["message"]
     assert covers(fit(curve, rounded), TRUTH)
+
+
+def test_steps_are_found_alike_whatever_the_size_of_the_signal():
+    time = np.arange(300.0)
+    signal = np.interp(time, [0, 10, 150, 160, 300], [0, 0.5, 0.5, 1, 1])
+    for size in np.random.default_rng(0).lognormal(0, 5, 300):
+        assert step_onsets(time, size * signal, may_fall=False) == [150]

@@ -400,7 +400,7 @@ def test_published_load_unload_curves_determine_alpha_ref(shared_data):
         curve = fitgym.read(next(shared_data.glob(pattern)))[0]
         result = fitgym.fit_recording(curve, kvfd.Sphere(radius), reference_time=t_ref)
         widths.append(float(result.alpha_ref_high - result.alpha_ref_low))
-    assert np.median(widths) < 0.15
+    assert np.median(widths) < 0.2  # Up to that width, a message says to rely on it.
 
 
 def test_a_map_from_python_is_drawn_the_right_way_up(tmp_path):

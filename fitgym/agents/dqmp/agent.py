@@ -197,12 +197,13 @@ class DQMP:
             actions[start : start + chunk] = greedy(q, None if deterministic else self._rng)
         return actions.reshape(shape), state
 
-    def fit(self, curves: ArrayLike, start: ArrayLike | None = None) -> Estimates:
+    def fit(self, curves: ArrayLike, start: ArrayLike | None = None, threads: int | None = None) -> Estimates:
         """Search for the parameters of curves, with no env, and return the best that each search visits.
 
         Args:
             curves: An array (..., samples), in the env's unit.
             start: The parameters to start from: one row for all curves, or one for each. By default the DIN's guess.
+            threads: By default one for each core.
         """
         problem = self._problem_with(self.networks) if start is None else self.problem
         model = problem.model
@@ -217,7 +218,7 @@ class DQMP:
             return converge(problem, problem.begin(target[rows], residual_ss[rows], params), self.settings)
 
         chunks = np.array_split(np.arange(len(target)), -(-len(target) // _chunk_size(problem)))
-        params, steps, converged = map(np.concatenate, zip(*in_threads(solve, chunks), strict=True))
+        params, steps, converged = map(np.concatenate, zip(*in_threads(solve, chunks, threads), strict=True))
         return Estimates(model.theta(params).reshape(*shape, -1), steps.reshape(shape), converged.reshape(shape))
 
     def save(self, path: PathLike) -> None:

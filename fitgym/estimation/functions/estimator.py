@@ -151,7 +151,7 @@ class ModelEstimator:
 
     def _estimates(self, curves: Floats, best: Solution, means: Floats) -> Floats:
         if self._agent is not None:
-            found = self._model.prior.to_unit(self._agent.fit(curves * self._model.weights).theta)
+            found = self._model.prior.to_unit(self._agent.fit(curves * self._model.weights, threads=1).theta)
             return self._twins.nearest(found[:, None], best.params, _effects(best))[:, 0]
         if self._method == "least-squares" or self._twins.has_others:  # The mean of twins need not fit at all.
             return best.params

@@ -15,7 +15,7 @@ _LEAST_SLOPES = (0.01, 0.02)  # The tilt over the ramp, and the drift over the t
 _LARGEST_UNSEEN_SLOPE = 0.08
 _CANCELLED = 1.6
 _SEEN_DRAG = 0.1
-_UNSEEN_DRAG = 0.01
+_UNSEEN_DRAG = 0.02
 
 
 def baseline_slope(height: Floats, force: Floats) -> tuple[float, float]:

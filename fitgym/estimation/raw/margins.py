@@ -3,7 +3,7 @@
 import numpy as np
 
 from fitgym import kvfd
-from fitgym.estimation.estimate import Summary, quantity_names
+from fitgym.estimation.estimate import REFERENCE_VALUES, Summary, quantity_names
 from fitgym.estimation.raw import alternatives
 from fitgym.estimation.raw.joint import Fit
 from fitgym.estimation.status import is_hertzian
@@ -17,7 +17,9 @@ _LEAST_MODULUS_DOUBT_WITH_BASELINE = 0.01
 _LEAST_DOUBT_AT_JUMPS = 0.003  # Of both alphas, where the load changes at once between two samples.
 _UNSEEN = ("layer", "hidden_pull")
 _UNSEEN_RISE = CHI_SQUARE_95
-_KINKED = 3.0  # Times that rise. The kink of a pull makes chi-square seem steeper than it is further off.
+# Times that rise, for E_ref and for alpha_ref. Chi-square seems steeper than it is further off, above all at a pull.
+_BENT = (1.6, 1.0)
+_KINKED = (3.0, 3.0)
 _LAYER_DOUBT = 0.1  # Of the log of its stiffening, which is far from linear in the thickness.
 _BOX_PRECISION = 12.0  # One over the variance of a flat prior.
 _STEP = 1e-6
@@ -36,39 +38,42 @@ def add_modulus_error(summary: Summary, fit: Fit) -> None:
 
 
 def add_unseen_causes(summary: Summary, fits: list[Fit], t_ref: float) -> None:
-    """Lower E_ref's interval, in place, to what the curve allows if a layer or a pull that it does not show is there.
+    """Lower the reference values' intervals, in place, to what the curve allows under a layer or a pull that it hides.
 
-    Both make a sample seem stiffer, and look much like a later contact. `fits` allow for them, under one noise.
+    Both make a sample seem stiffer and more fluid, and look much like a later contact. `fits` allow for them, under
+    one noise.
     """
     best = min(fit.chi_square for fit in fits)
     for fit in fits:
         allowed_rise = _UNSEEN_RISE - (fit.chi_square - best)
         if allowed_rise > 0 and any(name in fit.values for name in _UNSEEN):
-            summary["E_ref"][1] = np.minimum(summary["E_ref"][1], _lowest_modulus(fit, allowed_rise, t_ref))
+            for name, lowest in zip(REFERENCE_VALUES, _lowest_values(fit, allowed_rise, t_ref), strict=True):
+                summary[name][1] = np.minimum(summary[name][1], lowest)
 
 
-def _lowest_modulus(fit: Fit, allowed_rise: float, t_ref: float) -> float:
-    """At which chi-square has risen by that much, if the model is linear around the fit."""
+def _lowest_values(fit: Fit, allowed_rise: float, t_ref: float) -> tuple[float, float]:
+    """The E_ref and the alpha_ref at which chi-square has risen by that much, if the model is linear around the fit."""
     material = fit.measurement.material
     k = len(material.prior)
     unseen = [index for index, name in enumerate(fit.values, k) if name in _UNSEEN]
     steps = np.where(fit.point[:k] < 0.5, _STEP, -_STEP)
     nearby = material.from_search(fit.point[:k] + np.eye(k + 1, k, -1) * steps)
-    logs = np.log(material.reference_values(nearby, t_ref)[0])
-    gradient = np.zeros(len(fit.point))
-    gradient[:k] = (logs[1:] - logs[0]) / steps
-    precision = fit.factor.T @ fit.factor + np.diag(np.where(np.arange(len(gradient)) < k, _BOX_PRECISION, 1.0))
-    moves = np.linalg.solve(precision, gradient)
+    moduli, slopes = material.reference_values(nearby, t_ref)
+    values = np.array([np.log(moduli), slopes])
+    gradients = np.zeros((2, len(fit.point)))
+    gradients[:, :k] = (values[:, 1:] - values[:, :1]) / steps
+    precision = fit.factor.T @ fit.factor + np.diag(np.where(np.arange(len(fit.point)) < k, _BOX_PRECISION, 1.0))
+    moves = np.linalg.solve(precision, gradients.T).T
     # A cause that is held at zero by its bound is that much less likely.
-    held_back = moves[unseen] @ (fit.factor.T @ fit.projected_residual)[unseen]
-    if "pull" in fit.values or "hidden_pull" in fit.values:
-        allowed_rise *= _KINKED
-    fall = max(np.sqrt(allowed_rise * (gradient @ moves)) - max(held_back, 0), 0)
+    held_back = moves[:, unseen] @ (fit.factor.T @ fit.projected_residual)[unseen]
+    rises = allowed_rise * np.array(_KINKED if "pull" in fit.values or "hidden_pull" in fit.values else _BENT)
+    falls = np.maximum(np.sqrt(rises * np.vecdot(gradients, moves)) - np.maximum(held_back, 0), 0)
+    log_modulus, slope = values[:, 0] - falls
     probe = fit.measurement.probe
     if "layer" in fit.values and isinstance(probe, Indenter):
         stiffening = probe.layer_factor(np.array(fit.depth.max()), 1 / alternatives.thickness_of(fit))
-        fall += _LAYER_DOUBT * np.log(stiffening)
-    return float(np.exp(logs[0] - fall))
+        log_modulus -= _LAYER_DOUBT * np.log(stiffening)
+    return float(np.exp(log_modulus)), max(float(slope), 0.0)
 
 
 def add_least_doubts(summary: Summary, fit: Fit) -> None:

@@ -22,7 +22,7 @@ def step_onsets(time: Floats, signal: Floats, may_fall: bool) -> list[int]:
         progress = np.append(progress, 2 * peak - np.minimum.accumulate(signal[top + 1 :]))
     if not peak > 0:
         return []
-    levels = np.arange(_LEAST_LEVEL * peak, progress[-1], _BAND * peak)
+    levels = np.arange(_LEAST_LEVEL * peak, progress[-1] - _BAND / 2 * peak, _BAND * peak)
     crossings = np.searchsorted(progress, levels)
     waits = np.diff(time[crossings])
     is_hold = (np.diff(crossings) >= _FEWEST_HELD) & (waits > _SHORTEST_HOLD * (time[-1] - time[0]))

@@ -36,7 +36,7 @@ class Basis:
         unit = np.sin(np.pi / 2 * np.random.default_rng(0).random((_SURVEY * model.code_limit, len(model.prior)))) ** 2
         curves = model.response(model.prior.from_unit(unit))
         shapes = curves / (np.linalg.norm(curves, axis=1, keepdims=True) + 1e-300)
-        weights, strengths, directions = np.linalg.svd(shapes, full_matrices=False)
+        directions, strengths, weights = np.linalg.svd(shapes.T, full_matrices=False)  # A tall matrix is quicker.
         needed = int(np.count_nonzero(strengths > _SPANNED * strengths[0]))
         size = min(max(SHORTEST_CODE, needed + needed % 2), model.code_limit)
         # Half the samples stay outside the code, to measure the noise, unless the model's curves need them.
@@ -47,7 +47,7 @@ class Basis:
         )
         rank = min(size, room, int(np.count_nonzero(strengths > _ROUNDING * strengths[0])))
         vectors = np.zeros((len(model.x), size))
-        vectors[:, :rank] = directions[:rank].T * np.copysign(1, weights[0, :rank])
+        vectors[:, :rank] = directions[:, :rank] * np.copysign(1, weights[:rank, 0])
         return cls(model, vectors)
 
     @property

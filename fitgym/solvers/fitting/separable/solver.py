@@ -19,10 +19,18 @@ class Separable:
     """Fits curves `first**power * shape(second, third)`, where `prior` bounds the three in that order.
 
     The shapes' coefficients are tabulated once, so a fit costs the same whatever the model. Its points are the table's
-    `[amplitude, x, z]`, and `params` turns them into the prior's parameters.
+    `[amplitude, x, z]`, and `params` turns them into the prior's parameters. `rough_codes` may stand in for the
+    exact curves' codes in the table, whose error is measured, and removed from any fit that would show it.
     """
 
-    def __init__(self, basis: Basis, response: Callable[[Floats], Floats], prior: Prior, power: float) -> None:
+    def __init__(
+        self,
+        basis: Basis,
+        response: Callable[[Floats], Floats],
+        prior: Prior,
+        power: float,
+        rough_codes: Callable[[Floats], Floats] | None = None,
+    ) -> None:
         self._prior = prior
         self._response = response
         self._power = power
@@ -38,7 +46,10 @@ class Separable:
         )
         x, z = np.meshgrid(*[np.linspace(0, 1, kernels.NODES)] * 2)
         nodes = np.column_stack([np.ones(x.size), x.ravel(), z.ravel()])
-        shapes = np.concatenate([self._curves(nodes[block]) @ basis.vectors for block in basis.blocks(len(nodes))])
+        if rough_codes is None:
+            shapes = np.concatenate([self._curves(nodes[block]) @ basis.vectors for block in basis.blocks(len(nodes))])
+        else:
+            shapes = np.concatenate([rough_codes(row) for row in self.params(nodes).reshape(*x.shape, -1)])
         self._table = shapes.reshape(kernels.NODES, -1)
         self._shape_ss = squared_norm(shapes).reshape(x.shape)
         self._table_error = self._largest_error()
