@@ -69,10 +69,16 @@ def mgh_run(fitter, problem: mgh.Problem, start: np.ndarray) -> tuple[float, int
     return float((problem.residuals(found) ** 2).sum()), counted.calls
 
 
+def from_nearby(draw: int, function, x, y, start: np.ndarray):
+    moves = np.random.default_rng([SEED, draw]).uniform(0.98, 1.02, len(start))
+    return fitgym.curve_fit(function, x, y, start * moves)
+
+
 def hard_problems() -> None:
     tight = {"ftol": 1e-12, "xtol": 1e-12, "gtol": 1e-12}
     fitters = {
         "fitgym": fitgym.curve_fit,
+        **{f"fitgym, starts moved by up to 2%, draw {draw}": partial(from_nearby, draw) for draw in (1, 2)},
         "fitgym, `maxfev=1000`": partial(fitgym.curve_fit, maxfev=1000),
         "SciPy's `lm`": optimize.curve_fit,
         "SciPy's `trf`": partial(optimize.curve_fit, method="trf"),

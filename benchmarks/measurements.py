@@ -84,7 +84,7 @@ def scores(conditions: Conditions, count: int, seed: list[int]) -> list[float]:
     return [*found[:, :2].mean(axis=0), *kept[:, 2:4].mean(axis=0), *np.median(kept[:, 4:], axis=0)]
 
 
-def main(count: str = "200", seed: str = "20270106", only: str = "") -> None:
+def main(count: str = "200", seed: str = "20270107", only: str = "") -> None:
     titles = ("Usable", "Misleading", "alpha covered", "`alpha_ref` covered", "Median error of `E_ref`")
     with ProcessPoolExecutor() as pool, table("raw-curves", "Conditions", *titles, "Its interval, high over low"):
         futures = {

@@ -17,6 +17,8 @@ _HALVING_ROUNDS = ((5, 0.5), (5, 0.5), (20, 1.0))  # Steps, and the share of the
 _KEPT_PARAMETERS = 0.6  # The share that a start takes from the best optimum so far.
 _WHITE = 2.0  # Standard deviations of the correlation between neighbouring residuals.
 _SURVEY_VALUES = 2_000_000  # That are held at once.
+_SURVEYED_SAMPLES = 10_000  # Of a longer curve.
+_WHOLE_SURVEYS = 4  # One round in so many surveys them all, for the sake of a very narrow peak.
 Sampler = Callable[[int, np.random.Generator], Floats]
 
 
@@ -64,8 +66,10 @@ def search_box(
     agreeing_starts = np.zeros(len(rows))
     undecided = np.arange(len(rows))
     floor = problems.exact_ss(rows)
+    thinned = problems.thinned(_SURVEYED_SAMPLES)
     for number in range(effort.rounds):
-        starts = promising(problems, rows[undecided], sample(effort.survey_points * count, rng), count)
+        surveyed = problems if number % _WHOLE_SURVEYS == _WHOLE_SURVEYS - 1 else thinned
+        starts = promising(surveyed, rows[undecided], sample(effort.survey_points * count, rng), count)
         fresh = np.arange(count) % 2 == 0 if number else np.ones(count, dtype=bool)
         # A poor optimum often has most parameters right, so half of the later starts keep some of them.
         kept = (rng.random((count, k)) < _KEPT_PARAMETERS) & ~fresh[:, None]

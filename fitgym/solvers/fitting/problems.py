@@ -107,6 +107,16 @@ class CurveProblems:
             jacobians=jacobians and (lambda params: jacobians(params) @ matrix),
         )
 
+    def thinned(self, most: int) -> CurveProblems:
+        """With at most that many of the samples, if the function is compiled and so can be computed at any."""
+        samples = self.data.shape[1]
+        if self.program is None or samples <= most:
+            return self
+        kept = np.sort(np.random.default_rng(0).choice(samples, most, replace=False))  # Even steps could alias.
+        program = replace(self.program, arrays=self.program.arrays.take(kept, axis=1))
+        data = self.data.take(kept, axis=1)
+        return replace(self, curves=program.curves, data=data, weights=self.weights.take(kept, axis=1), program=program)
+
     def usual_limits(self, rows: Ints, error: float) -> tuple[Floats, Floats, Floats]:
         """The last three fields of a `Linearisation`, for derivatives that measure nothing of the function."""
         errors = np.empty((len(rows), len(self.low)))
