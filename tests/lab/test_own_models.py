@@ -63,6 +63,7 @@ FORMS = {
     "a row of units": text([COLUMNS[0], ["s", "V", "V", "V"], *COLUMNS[1:]]),
     "another name for x": text(COLUMNS).replace("t,", "delay,", 1),
     "NumPy's header": "# " + text(COLUMNS, " "),
+    "x last": text([[*row[1:], row[0]] for row in COLUMNS]),
     "an empty first column": text([["", *row] for row in COLUMNS]),
     "a separator at the end": text([[*row, ""] for row in COLUMNS]),
 }

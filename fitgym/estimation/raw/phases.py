@@ -24,6 +24,12 @@ _CLEAR_ADHESION = 3.0  # Standard deviations of the noise.
 _SMOOTHED_NOISE = 0.006
 _WIDEST_SMOOTHING = 100  # Samples to each side, unless the noise needs more.
 _FEWEST_IN_A_STEP = 8  # Samples.
+# Each of these is one part in so many.
+_USUAL_SMOOTHING = 30  # Of the ramp's first half, to each side.
+_NOISY_SMOOTHING = 5  # The same, at most.
+_SMOOTHING_WITHOUT_A_RAMP = 50  # Of the whole record.
+_SETTLING = 8  # Of the ramp, after which a hold has begun.
+_END_OF_HOLD = 10  # Of the hold.
 
 
 @dataclass(frozen=True)
@@ -46,11 +52,7 @@ def find_phases(time: Floats, height: Floats, force: Floats, probe: kvfd.Probe, 
     """`height` and `force` count from contact and the baseline. `noise` is the larger of theirs, over their peaks."""
     halfway = int(np.argmax(height > 0.5 * height.max()))
     touch = int(np.flatnonzero(height[: halfway + 1] <= 0).max(initial=0))
-    for_noise = int((noise / _SMOOTHED_NOISE) ** 2) // 2
-    rising = halfway - touch
-    width = 1 + 2 * max(
-        min(rising // 30, _WIDEST_SMOOTHING), min(for_noise, rising // 5 if halfway else len(time) // 50)
-    )
+    width = _smoothing_width(halfway - touch, noise, None if halfway else len(time))
     smooth_height = uniform_filter1d(height, width)
     smooth_force = uniform_filter1d(force, width)
     phases = _one_load(time, smooth_height, smooth_force, probe.exponent, noise, touch, width)
@@ -64,6 +66,15 @@ def find_phases(time: Floats, height: Floats, force: Floats, probe: kvfd.Probe, 
             steps = tuple(_step(time, drive, smooth, kind, first, stop) for first, stop in pairwise(edges))
             return Phases("steps", touch, steps[0].top, end, steps)
     return replace(phases, end=end) if phases.kind == "load-unload" else phases
+
+
+def _smoothing_width(rising: int, noise: float, samples_without_a_ramp: int | None) -> int:
+    """An odd number of samples: enough to quieten the noise, and few beside the `rising` half of the ramp."""
+    for_noise = int((noise / _SMOOTHED_NOISE) ** 2) // 2
+    most = rising // _NOISY_SMOOTHING
+    if samples_without_a_ramp is not None:
+        most = samples_without_a_ramp // _SMOOTHING_WITHOUT_A_RAMP
+    return 1 + 2 * max(min(rising // _USUAL_SMOOTHING, _WIDEST_SMOOTHING), min(for_noise, most))
 
 
 def _one_load(
@@ -84,8 +95,8 @@ def _one_load(
         end = len(time)
         if withdraws:  # Step back over the start of the retreat, and as far again.
             end = max(release - int(np.argmax(after < _WITHDRAWN * peak)) - width, (top + release) // 2 + 1)
-        early = min(top + (top - touch) // 8 + 1, end - 1)
-        late = slice(end - (end - early) // 10 - 1, end)
+        early = min(top + (top - touch) // _SETTLING + 1, end - 1)
+        late = slice(end - (end - early) // _END_OF_HOLD - 1, end)
         relaxed = abs(force[late].mean() / force[early] - 1)
         crept = exponent * abs(height[late].mean() / height[early : early + width].mean() - 1)
         kind, drive = ("relaxation", height) if relaxed >= crept else ("creep", force)

@@ -1,6 +1,7 @@
 """A table of curves for a user's `Model`: in columns after x, or in rows below it."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -60,7 +61,7 @@ def _curves_in(texts: list[str], model: Model) -> Curves:
     found = _in_rows(rows[first:], model, separator) or _in_columns(above, rows[first:], model, separator)
     if found is None:
         raise ValueError(
-            f"the table has no x: head its first column {model.x_name!r}, with a curve in each further one, "
+            f"the table has no x: head a column {model.x_name!r}, with a curve in each other one, "
             "or give the model's own x as the first column or the first row"
         )
     return found
@@ -76,43 +77,56 @@ def _in_rows(lines: list[_Line], model: Model, separator: str) -> Curves | None:
     """If the top row ends in the model's x. Any cells before that name the curves."""
     top = lines[0].cells[: max(place for place, cell in enumerate(lines[0].cells) if cell) + 1]
     labels = len(top) - model.samples
-    if labels < 0 or _numbers(top) != model.samples or _numbers(top[labels:]) != model.samples:
-        return None
-    values = _parsed(lines, range(labels, len(top)), separator)
-    if len(values) < 2 or not model.has_x(values[0]):
-        return None
-    names = [" ".join(line.cells[:labels]).strip() or f"line {line.number}" for line in lines[1:]]
-    return Curves(names, model.x, values[1:])
+    if labels >= 0 and _numbers(top) == _numbers(top[labels:]) == model.samples:
+        values = _parsed(lines, range(labels, len(top)), separator)
+        if len(values) > 1 and model.has_x(values[0]):
+            names = [" ".join(line.cells[:labels]).strip() or f"line {line.number}" for line in lines[1:]]
+            return Curves(names, model.x, values[1:])
+    if all(line.cells[0] and not _LOOKS_NUMERIC.match(line.cells[0]) for line in lines):
+        raise ValueError(
+            f"each row has a name, so line {lines[0].number} must hold the model's {model.samples} values of "
+            f"{model.x_name}, and it does not"
+        )
+    return None
 
 
 def _in_columns(above: list[_Line], lines: list[_Line], model: Model, separator: str) -> Curves | None:
-    """If the first columns are the model's x, or the first is headed by the name that its function gives to x."""
-    names_x = re.compile(rf"#?\s*{re.escape(model.x_name)}\s*([(\[/,_].*)?", re.IGNORECASE)
-    if names_x.fullmatch(next(filter(None, lines[0].cells))):  # The curves are named by numbers.
+    """If a column is headed by the name that the function gives to x, or the first columns are the model's x."""
+    is_x = re.compile(rf"#?\s*{re.escape(model.x_name)}\s*([(\[/,].*)?", re.IGNORECASE).fullmatch
+    if any(map(is_x, lines[0].cells)):  # The curves are named by numbers.
         above = [*above, lines[0]]
         lines = lines[1:]
     while above and _LOOKS_NUMERIC.match(above[-1].cells[0]):  # Early rows in which every curve is missing.
         lines = [above.pop(), *lines]
     width = max((len(line.cells) for line in lines), default=0)
     values = _parsed(lines, range(width), separator)
-    filled = np.flatnonzero(~np.isnan(values).all(axis=0))
-    if filled.size < 2:
+    titles = _titles(above, is_x, width)
+    columns = [column for column in range(width) if titles[column] or not np.isnan(values[:, column]).all()]
+    named = next((column for column in columns if is_x(titles[column])), None)
+    columns.sort(key=lambda column: column != named)
+
+    is_frame = hasattr(model.x, "columns")
+    shape = np.shape(model.x)[::-1] if is_frame else np.shape(model.x)
+    variables = shape[0] if len(shape) == 2 else 1
+    if len(columns) <= variables:
         return None
-    headers = [line.cells[line.cells[0] == "#" :] for line in above[::-1]]
-    headers = [cells + [""] * width for cells in headers if len(cells) > filled[1] and cells[filled[0]]]
-    titles = next((cells for cells in headers if names_x.fullmatch(cells[filled[0]])), None)
-    own = np.asarray(model.x).T if hasattr(model.x, "columns") else np.asarray(model.x)
-    variables = len(own) if own.ndim == 2 else 1
-    x = values[:, filled[:variables]].T.reshape(*own.shape[:-1], -1) if filled.size > variables else own[:0]
-    if model.has_x(x.T if hasattr(model.x, "columns") else x):
+    x = values[:, columns[:variables]].T.reshape(*shape[:-1], -1)
+    if model.has_x(x.T if is_frame else x):
         x = model.x
-    elif titles is None or own.ndim != 1:
+    elif named is None or len(shape) != 1:
         return None
     elif np.isnan(x).any():
         raise ValueError(f"line {lines[np.isnan(x).argmax()].number} has no {model.x_name}")
-    titles = titles or next(iter(headers), [""] * width)
-    columns = filled[variables:]
-    return Curves([titles[column] or f"column {column + 1}" for column in columns], x, values[:, columns].T.copy())
+    names = [titles[column] or f"column {column + 1}" for column in columns[variables:]]
+    return Curves(names, x, values[:, columns[variables:]].T.copy())
+
+
+def _titles(above: list[_Line], is_x: Callable[[str], object], width: int) -> list[str]:
+    """From the nearest line above the numbers that names x, or else the nearest with several words."""
+    headers = [line.cells[1:] if line.cells[0] == "#" else line.cells for line in reversed(above)]
+    headers = [cells for cells in headers if sum(map(bool, cells)) > 1]
+    headers.sort(key=lambda cells: not any(map(is_x, cells)))
+    return [*next(iter(headers), []), *[""] * width][:width]
 
 
 def _parsed(lines: list[_Line], columns: range, separator: str) -> Floats:
