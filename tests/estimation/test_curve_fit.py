@@ -56,6 +56,7 @@ def test_nists_certified_values(shared_data):
         {"p0": [-1, 1, 0], "sigma": 0.05 + X / 10, "absolute_sigma": True},
         {"p0": [-1, 1, 0], "sigma": 0.01 * np.exp(-LAGS), "absolute_sigma": True},
         {"bounds": BOX},
+        {"bounds": BOX, "x_scale": "jac", "loss": "linear"},
         {"bounds": ([-1e6, 0, -1e6], 1e6)},
         {"bounds": (-1e3, 1e3)},
         {"p0": [-1, 1, 0], "bounds": (-1e12, 1e12)},
@@ -145,6 +146,7 @@ def test_parameters_that_the_data_cannot_part_have_an_infinite_covariance():
         (decay, {"bounds": {"size": (0, 1), "speed": (0, 1)}}, "the function takes size, rate, offset"),
         (decay, {"sigma": np.zeros(40)}, "sigma must be positive"),
         (decay, {"sigma": -np.eye(40)}, "positive definite"),
+        (decay, {"loss": "soft_l1"}, "'loss' is not a supported"),
         (decay, {"networks": True}, "must be finite"),
     ],
 )

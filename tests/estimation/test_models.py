@@ -98,11 +98,42 @@ def test_peaks_that_can_swap_are_reported_in_order_and_never_averaged():
     assert (result["centre1_high"] - result["centre1_low"] < 0.05).all()
 
 
+def test_the_intervals_of_two_decays_cover_them_in_the_order_of_their_rates():
+    bounds = {"a": (0, 1), "slow": (0.1, 10, "log"), "b": (0, 1), "fast": (0.1, 10, "log")}
+    model = fitgym.Model(lambda t, a, slow, b, fast: decay(t, a, slow) + decay(t, b, fast), T, bounds)
+    truths, curves = simulated(model, 400, 0.01)
+    truths = np.where(truths[:, [1]] < truths[:, [3]], truths, truths[:, [2, 3, 0, 1]])
+    result = fitgym.fit(model, curves)
+    covered = (values(result, model, "_low") <= truths) & (truths <= values(result, model, "_high"))
+    assert covered.mean() > 0.91
+
+
+def test_peaks_at_one_centre_keep_their_own_widths():
+    def pair(x, centre1, width1, centre2, width2):
+        return np.exp(-(((x - centre1) / width1) ** 2)) + np.exp(-(((x - centre2) / width2) ** 2))
+
+    model = fitgym.Model(pair, np.linspace(-3, 3, 60), ([-1, 0.1] * 2, [1, 2] * 2))
+    result = fitgym.fit(model, pair(model.x, 0, 0.3, 0, 1.5) + np.random.default_rng(0).normal(0, 0.03, (20, 60)))
+    assert np.allclose(np.sort(values(result, model)[:, [1, 3]]), [0.3, 1.5], atol=0.08)
+
+
 def test_where_only_a_product_counts_the_estimate_still_fits():
     model = fitgym.Model(lambda t, a, b: a * b * t, T, (0.1, 10))
     result = fitgym.fit(model, 3 * T + np.random.default_rng(0).normal(0, 0.01, len(T)))
     assert (result["a"] * result["b"]).item() == pytest.approx(3, rel=0.005)
     assert result["status"] == "a-b-unidentified"
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda t, a, b: (a + b) * t, lambda t, a, b: np.sqrt(2 + a - b) * t, lambda t, a, b: np.exp(a - 2 * b - t)],
+)
+def test_where_only_a_sum_counts_the_intervals_span_the_ridge(function):
+    model = fitgym.Model(function, T, (0, 1))
+    truths, curves = simulated(model, 200, 0.01)
+    result = fitgym.fit(model, curves)
+    covered = (values(result, model, "_low") <= truths) & (truths <= values(result, model, "_high"))
+    assert covered.mean() > 0.92
 
 
 def test_a_phase_near_its_seam_is_not_averaged_across_it():

@@ -19,6 +19,7 @@ from fitgym.solvers.fitting.problems import CurveProblems
 _FLOAT64 = np.dtype(np.float64)
 _METHODS = (None, "lm", "trf", "dogbox")
 _DIFFERENCE_SCHEMES = (None, "2-point", "3-point", "cs")
+_TUNING = ("epsfcn", "factor", "diag", "x_scale", "diff_step", "tr_solver", "tr_options", "jac_sparsity", "verbose")
 
 
 @dataclass
@@ -152,6 +153,13 @@ def given_box(f: Function, bounds: Any, p0: ArrayLike | None, shape: tuple[int, 
             f"Initial guess is outside of provided bounds: p0 must be from {low.tolist()} to {high.tolist()}"
         )
     return Box(low, high, start if start.ndim == 1 else start.reshape(-1, len(low)), sample)
+
+
+def check_options(options: dict[str, object]) -> None:
+    """Refuse any that would change SciPy's answer."""
+    for name, value in options.items():
+        if name not in _TUNING and (name, value) != ("loss", "linear"):
+            raise ValueError(f"{name!r} is not a supported keyword argument")
 
 
 def check_method(method: str | None, jac: Function | str | None, box: Box, samples: int) -> None:

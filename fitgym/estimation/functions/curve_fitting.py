@@ -63,7 +63,7 @@ def curve_fit(
     networks: "NetworkSource | bool" = False,
     max_steps: int = _MOST_STEPS,
     seed: int = 0,
-    **unsupported: object,
+    **scipy_options: object,
 ) -> tuple[Any, ...]:
     """Fit `f(xdata, *params)` to `ydata` by least squares, as `scipy.optimize.curve_fit` does, or a batch of curves.
 
@@ -94,7 +94,8 @@ def curve_fit(
             function, `xdata` and bounds. `Networks`, their file or a `Recipe` serve too.
         max_steps: A search that gets this far has not converged.
         seed: For the starts across the box, and for restarts.
-        unsupported: SciPy's other options, such as `loss` and `x_scale`, raise ValueError.
+        scipy_options: Those that only tune SciPy's search, such as `x_scale` and `epsfcn`, are not needed, and have no
+            effect. Any other, such as a robust `loss`, raises ValueError.
 
     Returns:
         The parameters, and their covariance. That is infinite, with a warning, if the data do not determine them all.
@@ -102,8 +103,7 @@ def curve_fit(
     Raises:
         SolveError: If the search for a single curve does not converge. In a batch that curve is NaN, with a warning.
     """
-    if unsupported:
-        raise ValueError(f"{next(iter(unsupported))!r} is not a supported keyword argument")
+    arguments.check_options(scipy_options)
     if isinstance(absolute_sigma, tuple | list | dict) or hasattr(absolute_sigma, "low"):
         raise ValueError("the sixth argument is absolute_sigma, as in SciPy; pass bounds by name")
     check_choice("search", search, ("auto", "global", "local"))

@@ -195,7 +195,7 @@ class ModelEstimator:
         intervals = _Intervals(np.empty((count, k)), np.empty((2, count, k)), np.empty(count), np.empty((count, k)))
         for posterior in sample_posterior(problems, likelihood, rows, seeds):
             places = np.searchsorted(rows, posterior.rows)
-            nodes = twins.nearest(posterior.nodes, best.params[places], effects[places])
+            nodes = twins.as_one_mode(posterior.nodes, posterior.weights, best.params[places], effects[places])
             for j in range(k):
                 values = nodes[..., j]
                 intervals.ends[:, places, j] = central_interval(values, posterior.weights)

@@ -16,7 +16,9 @@ _SURVEY = 1024
 _CHECKED_POINTS = 4
 _SAME_CURVE = 1e-5  # Of its size. A symmetry's shift is known only as well as the fits that showed it.
 _STEP = 1e-6  # In the unit box.
+_DISTINCT_EFFECT = 1e-4  # Of a derivative: what must be new in it, beyond the error of that step.
 _COMMON = 0.15  # Of exact fits. Fewer unexplained twins than this are corners where a parameter has lost its effect.
+_FAR_TIGHTER = 0.1  # A ratio of variances.
 _PRECEDENCE = 1e-3  # How much less the next kind of parameter counts in the order of like terms.
 
 
@@ -61,7 +63,7 @@ class Twins:
         for truth, twin in distinct.swapaxes(0, 1):
             if not _explained(symmetries, prior, truth, twin):
                 symmetry = _symmetry_between(curves_at, prior, truth, twin)
-                if _holds(symmetry, curves_at, prior, survey):
+                if symmetry is not None and _holds(symmetry, curves_at, prior, survey):
                     symmetries = _with_combinations([*symmetries, symmetry], prior, survey)
         others = sum(not _explained(symmetries, prior, *pair) for pair in distinct.swapaxes(0, 1))
         # The curves with each parameter in turn at its lower bound, its middle and its upper bound.
@@ -75,13 +77,25 @@ class Twins:
         return cls(prior, symmetries, order, is_circular, others > _COMMON * pairs.shape[1])
 
     def in_order(self, points: Floats) -> Floats:
-        """Of each point's twins (N, k), the one whose like terms come in rising order, and whose signs are positive."""
+        """Of each point's twins (..., k), the one whose like terms are in rising order, and whose signs are positive."""
         chosen = points.copy()
         for symmetry in self.symmetries:
             images, inside = symmetry.images(self.prior, points)
             later = inside & ((self.prior.from_unit(images) - self.prior.from_unit(chosen)) @ self.order > 0)
             chosen[later] = images[later]
         return chosen
+
+    def as_one_mode(self, nodes: Floats, weights: Floats, pivots: Floats, scales: Floats) -> Floats:
+        """N posteriors' nodes (N, M, k), in order. Where that would mix two distinct modes, they are `nearest`.
+
+        Two peaks at one centre, say, have no clear order, but one of them is clearly the wider.
+        """
+        if not self.symmetries:
+            return nodes
+        ordered = self.in_order(nodes)
+        gathered = self.nearest(nodes, pivots, scales)
+        mixes_modes = _spread(gathered, weights) < _FAR_TIGHTER * _spread(ordered, weights)
+        return np.where(mixes_modes[:, None, None], gathered, ordered)
 
     def nearest(self, points: Floats, pivots: Floats, scales: Floats) -> Floats:
         """Of the twins of `points` (N, M, k), those nearest to `pivots` (N, k), in distances times `scales`."""
@@ -98,6 +112,11 @@ class Twins:
         return chosen
 
 
+def _spread(nodes: Floats, weights: Floats) -> Floats:
+    """Each posterior's total variance."""
+    return np.asarray(np.vecdot(weights, squared_norm(nodes - weights[:, None] @ nodes)))
+
+
 def _same(curves: Floats, others: Floats) -> Bools:
     return squared_norm(curves - others) <= _SAME_CURVE**2 * squared_norm(curves)
 
@@ -106,13 +125,19 @@ def _explained(symmetries: list[_Symmetry], prior: Prior, truth: Floats, twin: F
     return any(np.abs(symmetry.images(prior, truth)[0] - twin).max() <= SAME_POINT for symmetry in symmetries)
 
 
-def _symmetry_between(curves_at: UnitCurves, prior: Prior, truth: Floats, twin: Floats) -> _Symmetry:
-    """A guess. By the chain rule, a symmetry's matrix turns the Jacobian at the twin into that at the truth."""
+def _symmetry_between(curves_at: UnitCurves, prior: Prior, truth: Floats, twin: Floats) -> _Symmetry | None:
+    """A guess. By the chain rule, a symmetry's matrix turns the Jacobian at the twin into that at the truth.
+
+    None where twins form a continuous ridge, as when only a sum counts. The intervals must span that.
+    """
     jacobians = []
     for point in (twin, truth):
         probes = point + np.eye(len(point) + 1, len(point)) * np.where(point < 0.5, _STEP, -_STEP)
         curves = np.nan_to_num(curves_at(probes))
         jacobians.append((curves[:-1] - curves[-1]).T / np.diag(probes[:-1] - point))
+    directions = jacobians[1] / (np.linalg.norm(jacobians[1], axis=0) + 1e-300)
+    if np.linalg.matrix_rank(directions, tol=_DISTINCT_EFFECT) < len(truth):
+        return None
     params = prior.from_unit(np.array([twin, truth]))
     slopes = prior.slopes(params)
     matrix = np.round(np.linalg.lstsq(jacobians[0], jacobians[1])[0] * slopes[0, :, None] / slopes[1])
