@@ -77,7 +77,7 @@ class Twins:
         return cls(prior, symmetries, order, is_circular, others > _COMMON * pairs.shape[1])
 
     def in_order(self, points: Floats) -> Floats:
-        """Of each point's twins (..., k), the one whose like terms are in rising order, and whose signs are positive."""
+        """Of each point's twins (..., k), the one with its like terms in rising order, and positive signs."""
         chosen = points.copy()
         for symmetry in self.symmetries:
             images, inside = symmetry.images(self.prior, points)
