@@ -16,7 +16,8 @@ class Uniform:
     """Every value from `low` to `high` is equally likely.
 
     Args:
-        low, high: In the parameter's unit.
+        low: In the parameter's unit.
+        high: Above that.
     """
 
     low: float
@@ -32,7 +33,8 @@ class LogUniform:
     """Every decade from `low` to `high` is equally likely.
 
     Args:
-        low, high: Positive, and in the parameter's unit.
+        low: Positive, and in the parameter's unit.
+        high: Above that.
     """
 
     low: float
@@ -136,7 +138,8 @@ class Prior:
         """The RMS of the errors in the unit box, over all parameters and curves.
 
         Args:
-            estimates, truths: (..., k), in the parameters' own units.
+            estimates: (..., k), in the parameters' own units.
+            truths: The same.
         """
         estimated = finite_floats("estimates", estimates)
         true = finite_floats("truths", truths)

@@ -52,7 +52,14 @@ def compare_suite(
         out: The folder, with a comparison's folder inside for each task. Finished runs are not run again.
         agents: As in `compare`. One of fitgym's takes the place of its published row, on the tasks that it can play.
         tasks: The names of some tasks; by default all.
-        seeds, first_seed, agent_settings, timesteps, episodes, split, workers, scheduler: As in `compare`.
+        seeds: How many runs each agent gets on each task.
+        first_seed: That of the first run.
+        agent_settings: Keywords for each agent, by its name.
+        timesteps: The env steps for learning; by default each task's budget.
+        episodes: How many score each run.
+        split: Which episodes those are, as in `compare`.
+        workers: Processes to run in; by default one for each core.
+        scheduler: The address of a Dask scheduler to run on.
     """
     names = list(dict.fromkeys(tasks or SUITE))
     for name in names:

@@ -39,7 +39,8 @@ def compare_regions(result: xr.Dataset, first: ArrayLike, second: ArrayLike) -> 
 
     Args:
         result: What `fitgym.fit` returned for an image.
-        first, second: Masks of the image's shape, which do not overlap. The difference is the second less the first.
+        first: A boolean mask of one region, with the shape of the image.
+        second: That of the other, which must not overlap it.
     """
     masks = [np.asarray(first), np.asarray(second)]
     shape = result["status"].shape

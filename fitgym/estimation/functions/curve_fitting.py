@@ -86,7 +86,9 @@ def curve_fit(
         maxfev: The budget: the most evaluations of the model for each curve, differences and restarts included.
             When it is spent, the best optimum so far is the result.
         max_nfev: The same in steps, each of which may take 2 k + 1 evaluations.
-        ftol, xtol, gtol: The least of those given is the share of the sum of squares that may be left to gain.
+        ftol: The share of the sum of squares that may be left to gain.
+        xtol: The same. The least tolerance that is given counts.
+        gtol: The same.
         search: With finite bounds and a `p0`: "auto" searches the box if the fit leaves residuals unlike noise,
             "global" always does, and "local" never.
         polish: Whether to go on to about 7 digits, from within 0.0005 standard errors. By default for one curve only.
