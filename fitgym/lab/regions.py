@@ -40,7 +40,7 @@ def compare_regions(result: xr.Dataset, first: ArrayLike, second: ArrayLike) -> 
     Args:
         result: What `fitgym.fit` returned for an image.
         first: A boolean mask of one region, with the shape of the image.
-        second: That of the other, which must not overlap it.
+        second: That of the other, which must not overlap it. The difference is the second less the first.
     """
     masks = [np.asarray(first), np.asarray(second)]
     shape = result["status"].shape
