@@ -106,8 +106,10 @@ class Prior:
         Args:
             unit: (..., k), from 0 to 1.
         """
-        rows = np.ascontiguousarray(unit, dtype=np.float64).reshape(-1, len(self))
-        return _from_unit(rows, self._mapping).reshape(np.shape(unit))
+        rows = np.ascontiguousarray(unit, dtype=np.float64)
+        if rows.shape[1:] == self.low.shape:
+            return _from_unit(rows, self._mapping)
+        return _from_unit(rows.reshape(-1, len(self.names)), self._mapping).reshape(rows.shape)
 
     def slopes(self, params: Floats) -> Floats:
         """How fast each parameter changes along the unit box.

@@ -128,7 +128,7 @@ def is_hertzian(probe: kvfd.Probe) -> bool:
 
 
 def _flags(found: dict[Finding, Bools]) -> Ints:
-    return np.asarray(sum(np.where(holds, int(finding), 0) for finding, holds in found.items()), dtype=np.int64)
+    return np.asarray(np.array(list(found), np.int64) @ np.array(list(found.values())))
 
 
 def describe(flags: int, modulus_name: str) -> tuple[str, str]:

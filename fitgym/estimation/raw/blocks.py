@@ -86,9 +86,10 @@ class Blocks:
     @cached_property
     def legible(self) -> Bools:
         """Where no violent ringing swamps the force. The other blocks would dominate R² and pictures."""
-        return self.force_variance <= (_LOUD_RINGING * self.peak) ** 2 + _LOUDER * np.median(self.force_variance)
+        usual = np.sort(self.force_variance)[len(self.time) // 2]
+        return np.asarray(self.force_variance <= (_LOUD_RINGING * self.peak) ** 2 + _LOUDER * usual)
 
-    @property
+    @cached_property
     def tested(self) -> Bools:
         """The blocks by which a fit is judged."""
         return self.fitted & ~self.off_contact

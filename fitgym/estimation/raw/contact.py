@@ -87,10 +87,13 @@ def _best_onset(x: Floats, y: Floats, exponent: float) -> tuple[float, float, fl
     """For a line plus a power that sets in between x = 0 and 1: the onset, the offset, the slope and the rise."""
     onsets = np.arange(_CANDIDATES) / _CANDIDATES * x[max(len(x) - 3, 0)]
     loads = np.maximum(x - onsets[:, None], 0) ** exponent
-    design = np.stack([np.ones_like(loads), np.broadcast_to(x, loads.shape), loads], axis=1)
-    gram = design @ design.mT
+    design = np.empty((_CANDIDATES, 3, len(x)))
+    design[:, 0] = 1
+    design[:, 1] = x
+    design[:, 2] = loads
+    gram = np.vecdot(design[:, :, None], design[:, None])
     gram[:, 1, 1] += 1e-9
-    overlaps = design @ y
+    overlaps = np.vecdot(design, y)
     sizes = np.linalg.solve(gram, overlaps[..., None])[..., 0]
     steep = np.abs(sizes[:, 1]) * (1 - onsets) > _STEEPEST_TILT * sizes[:, 2] * loads[:, -1]
     gram[:, 1, 1] += 1e9 * (steep | (onsets < _SHORTEST_TILTED_BASELINE))

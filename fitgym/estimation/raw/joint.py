@@ -124,12 +124,11 @@ class Fit:
 
 def whitened_residuals(measurement: Measurement, noise: Noise, forces: Floats, values: dict[str, Floats]) -> Floats:
     """(N, m): the blocks', and then those of the priors."""
-    priors = [
-        (nuisance.start - values[name]) / nuisance.error
-        for name, nuisance in measurement.nuisances.items()
-        if nuisance.error < np.inf
-    ]
-    return np.concatenate([*noise.residuals(forces), *priors], axis=1)
+    priors = [(name, nuisance) for name, nuisance in measurement.nuisances.items() if nuisance.error < np.inf]
+    residuals = noise.residuals(forces, len(priors))
+    for column, (name, nuisance) in enumerate(priors, -len(priors)):
+        residuals[:, column] = (nuisance.start - values[name][:, 0]) / nuisance.error
+    return residuals
 
 
 class _Problem:

@@ -4,11 +4,13 @@ The force is nearly linear in the modulus's spectrum, and every likely material 
 curve is expanded in the spectrum's shape, the log of its size, and the contact point. Other nuisances are eliminated.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from fitgym.common.arrays import Floats, Ints
+from fitgym.common.jit import kernel, side_by_side, summed
 from fitgym.estimation.engines import ridge_estimate
 from fitgym.estimation.estimate import Estimate, Misfit
 from fitgym.estimation.raw.joint import Fit, whitened_residuals
@@ -84,7 +86,7 @@ def explore(fits: list[Fit], expansions: list[Expansion], misfit: Misfit) -> tup
     columns = [np.vstack([each.tangents, each.residuals]).T for each in expansions]
     triangles = np.array([np.linalg.qr(each, mode="r")[:kept] for each in columns]).mT
     spectra = np.array([each.spectrum for each in expansions])[:, None]
-    to_size = np.array([each.to_size for each in expansions])[..., None]
+    to_size = np.array([each.to_size for each in expansions])
     by_mode = triangles[:, : len(rates)]
     by_size = spectra @ by_mode
     at_best = triangles[:, kept:] + by_size
@@ -95,14 +97,15 @@ def explore(fits: list[Fit], expansions: list[Expansion], misfit: Misfit) -> tup
         starts = np.column_stack([starts, places])
         by_place = by_place * (placing.high - placing.low)
         at_best = at_best + places[:, None, None] * by_place
-    tangents = np.concatenate([by_mode, by_size, by_place], axis=1)
+    tangents = np.ascontiguousarray(np.concatenate([by_mode, by_size, by_place], axis=1))
 
     def residuals(unit: Floats, rows: Ints) -> Floats:
         params = material.prior.from_unit(unit[..., :k].reshape(-1, k))
         weights = material.spectrum(params, rates).reshape(*unit.shape[:2], -1)
-        sizes = np.maximum(weights @ to_size[rows], 1e-300)
-        changes = np.concatenate([weights / sizes, np.log(sizes), unit[..., k:]], axis=2)
-        return np.asarray(at_best[rows] - changes @ tangents[rows])
+        changes = _changes(weights, unit, k, rows, to_size).reshape(-1, tangents.shape[1])
+        if len(fits) == 1:  # One product is far quicker than one for each slice of the ridge.
+            return np.asarray(at_best[0] - changes @ tangents[0]).reshape(*unit.shape[:2], -1)
+        return np.asarray(at_best[rows] - changes.reshape(*unit.shape[:2], -1) @ tangents[rows])
 
     def from_unit(unit: Floats) -> Floats:
         params = material.prior.from_unit(unit[..., :k])
@@ -113,3 +116,22 @@ def explore(fits: list[Fit], expansions: list[Expansion], misfit: Misfit) -> tup
     ridge = Ridge(residuals, starts.clip(0, 1), k - 1)
     gains = np.vecdot(triangles[:, kept], triangles[:, kept]) - ridge.best.residual_ss
     return ridge_estimate(material, ridge, from_unit, misfit), gains
+
+
+@kernel
+def _changes(weights: Floats, unit: Floats, k: int, rows: Ints, to_size: Floats) -> Floats:
+    """For spectra (N, M, modes): their shapes, the logs of their sizes, and what `unit` holds after k parameters."""
+    count, points, modes = weights.shape
+    changes = np.empty((count, points, modes + 1 + unit.shape[2] - k))
+    for n in range(count):
+        for m in range(points):
+            size = 0.0
+            for mode in side_by_side(modes):
+                size += summed(weights[n, m, mode] * to_size[rows[n], mode])
+            size = max(size, 1e-300)
+            for mode in side_by_side(modes):
+                changes[n, m, mode] = weights[n, m, mode] * (1 / size)
+            changes[n, m, modes] = math.log(size)
+            for j in range(k, unit.shape[2]):
+                changes[n, m, modes + 1 + j - k] = unit[n, m, j]
+    return changes

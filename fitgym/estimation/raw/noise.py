@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
 from fitgym.common.arrays import Bools, Floats
-from fitgym.common.jit import kernel
+from fitgym.common.jit import kernel, side_by_side, summed
 from fitgym.estimation.raw.blocks import Blocks
 from fitgym.estimation.raw.signals import departures
 from fitgym.solvers.fitting.residuals import Residuals
@@ -54,19 +54,37 @@ class Noise:
     @cached_property
     def _terms(self) -> tuple[Floats, Floats]:
         """The whitened terms, and the map from whitened residuals to their best sizes."""
-        terms = self.whiten(self.background)
-        return terms, np.asarray(np.linalg.solve(terms @ terms.T + np.eye(len(terms)), terms).T, np.float64)
+        terms = np.ascontiguousarray(self.whiten(self.background))
+        return terms, np.asarray(np.linalg.solve(terms @ terms.T + np.eye(len(terms)), terms), np.float64)
 
-    def residuals(self, forces: Floats) -> tuple[Floats, Floats]:
-        """For model forces (N, blocks): the whitened residuals after the best background, and its sizes."""
+    def residuals(self, forces: Floats, spare: int) -> Floats:
+        """For model forces (N, blocks): the whitened residuals after the best background, and then its sizes.
+
+        `spare` columns follow, for the caller to fill.
+        """
         terms, to_sizes = self._terms
-        left = self.whiten(self.force - forces)
-        sizes = left @ to_sizes
-        return left - sizes @ terms, sizes
+        residuals = np.empty((len(forces), sum(terms.shape) + spare))
+        _remove_background(self.whiten(self.force - forces), terms, to_sizes, residuals)
+        return residuals
 
     def false_force(self, forces: Floats) -> Floats:
         """The background that best completes `forces`."""
-        return np.asarray(self.whiten(self.force - forces) @ self._terms[1] @ self.background)
+        return np.asarray(self._terms[1] @ self.whiten(self.force - forces) @ self.background)
+
+
+@kernel
+def _remove_background(left: Floats, terms: Floats, to_sizes: Floats, residuals: Floats) -> None:
+    count, blocks = left.shape
+    for n in range(count):
+        for i in side_by_side(blocks):
+            residuals[n, i] = left[n, i]
+        for term in range(len(terms)):
+            size = 0.0
+            for i in side_by_side(blocks):
+                size += summed(left[n, i] * to_sizes[term, i])
+            for i in side_by_side(blocks):
+                residuals[n, i] -= size * terms[term, i]
+            residuals[n, blocks + term] = size
 
 
 def white_variance(blocks: Blocks) -> Floats:

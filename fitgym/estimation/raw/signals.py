@@ -99,7 +99,9 @@ def block_means(values: Floats, starts: Ints, stop: int) -> Floats:
 
 
 def block_sizes(starts: Ints, stop: int) -> Ints:
-    return np.asarray(np.concatenate([starts[1:], [stop]]) - starts)
+    sizes = stop - starts
+    sizes[:-1] -= sizes[1:]
+    return sizes
 
 
 def even_starts(start: int, stop: int, blocks: int) -> Ints:

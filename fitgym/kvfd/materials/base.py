@@ -1,7 +1,7 @@
 """What every material has: its parameters' names, a prior, and a modulus."""
 
 from abc import ABC, abstractmethod
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -68,7 +68,7 @@ class Material(ABC):
         """Parameters from points of the unit box, but with any ratio as a share, in which the modulus is linear."""
         params = self.prior.from_unit(points)
         if "ratio" in self.prior.names:
-            index, low, high = self._share_range()
+            index, low, high = self._share_range
             share = low + (high - low) * points[..., index]
             params[..., index] = share / (1 - share)
         return params
@@ -76,10 +76,11 @@ class Material(ABC):
     def to_search(self, params: Floats) -> Floats:
         points = self.prior.to_unit(params)
         if "ratio" in self.prior.names:
-            index, low, high = self._share_range()
+            index, low, high = self._share_range
             points[..., index] = (params[..., index] / (1 + params[..., index]) - low) / (high - low)
         return points.clip(0, 1)
 
+    @cached_property
     def _share_range(self) -> tuple[int, float, float]:
         bound = self.prior.bounds["ratio"]
         return self.prior.names.index("ratio"), bound.low / (1 + bound.low), bound.high / (1 + bound.high)

@@ -53,7 +53,7 @@ def residual_sums(curves: Floats, coefficients: Floats, directions: Floats) -> F
 
 @dataclass(frozen=True)
 class Residuals:
-    """Of the best fits to N curves of `samples` points."""
+    """Of the best fits to N curves of `samples` points. For one curve, the arrays may be numbers."""
 
     samples: int
     residual_ss: Floats
@@ -75,7 +75,7 @@ class Residuals:
         products = np.correlate(residuals, residuals, "full")[len(residuals) - 1 :] + 1e-300
         positive = products[: int(np.argmax(np.append(products, 0) <= 0))]
         reach = 2 * positive.sum() / products[0] - 1  # The integrated autocorrelation.
-        return cls(len(residuals), products[:1], products[1:2] / products[0], fitted, reach)
+        return cls(len(residuals), products[0], products[1] / products[0], fitted, reach)
 
     @property
     def variance(self) -> Floats:
