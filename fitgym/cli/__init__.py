@@ -1,7 +1,5 @@
 """The `fitgym` command: parses, calls, prints. Each command imports what it needs, so that help is quick."""
 
-import atexit
-import gc
 import io
 import sys
 from collections.abc import Callable
@@ -14,8 +12,7 @@ import typer
 import fitgym
 from fitgym.cli import experiments, fitting
 from fitgym.common.errors import SolveError
-
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+from fitgym.common.garbage import collect_rarely
 
 app = typer.Typer(help=fitgym.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -61,9 +58,7 @@ def run_script(command: Callable[..., None]) -> None:
 
 
 def main() -> None:
-    # Searching the libraries' objects for garbage, as they load and again at the end, takes a fifth of a short run.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)
+    collect_rarely()
     _without_tracebacks(partial(app, prog_name="fitgym"))
 
 

@@ -13,6 +13,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from fitgym.common.cluster import connected
+from fitgym.common.garbage import collect_rarely
 from fitgym.common.threads import usable_cores
 
 _WORTH_SPREADING = 4.0  # Seconds of work that remain. New processes take about two to start.
@@ -45,6 +46,7 @@ class _OwnProcesses(ThreadPoolExecutor):
 def _follow_parent() -> None:
     """End quietly on Ctrl-C, and never outlive the parent."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    collect_rarely()
 
     def wait() -> None:
         if parent := multiprocessing.parent_process():

@@ -281,3 +281,8 @@ def test_steps_are_found_alike_whatever_the_size_of_the_signal():
     signal = np.interp(time, [0, 10, 150, 160, 300], [0, 0.5, 0.5, 1, 1])
     for size in np.random.default_rng(0).lognormal(0, 5, 300):
         assert step_onsets(time, size * signal, may_fall=False) == [150]
+
+
+def test_drag_under_force_feedback_leaves_the_slope_inside_its_interval():
+    rows = fitted(60, Conditions(test="creep", drift=0.25, retract=False))
+    assert sum(not covers(row, made.truth, ["alpha_ref"]) for row, made in rows) <= 10

@@ -220,6 +220,10 @@ def _with_baseline(
     held[in_test] = test.held
     pull = None if snap is None else _pull(snap, height, phases, starts, len(counts))
     background = peak * background_terms(clock, block_height, *slope, max(ramp / duration, 1e-6), tail.size > 0)
+    drag = peak * drag_term(block_time, block_height, [top, len(starts)], max(ramp, 1e-6 * duration))
+    # Without a retract to measure it, the drag would be judged by the hold, where feedback makes the speed uneven.
+    if phases.kind == "creep" and not tail.size:
+        background = np.vstack([background, drag * held])
     if pull is not None:  # Neither the fall's own shape is known, nor whether the pull lasts.
         falling = np.exp(-(((block_height - pull.contact) / pull.contact_error / 3) ** 2)) * (
             np.arange(len(counts)) < top
@@ -246,7 +250,7 @@ def _with_baseline(
         background=background,
         compliance=compliance / length,
         origin=contact.height,
-        drag=peak * drag_term(block_time, block_height, [top, len(starts)], max(ramp, 1e-6 * duration)),
+        drag=drag,
         pull=pull,
         notes=(Finding.RINGING if rings else Finding(0)) | (Finding(0) if pull is None else Finding.PULL),
     )
