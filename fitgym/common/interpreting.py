@@ -35,7 +35,7 @@ def may_interpret(kernel: Any, arguments: tuple[Any, ...]) -> bool:
     return (
         _is_small_job.get()
         and _seconds[kernel] < _MOST_FOR_A_KERNEL
-        and sum(_seconds.values()) < _MOST_IN_ALL
+        and sum(spent for spent in _seconds.values() if spent < _MOST_FOR_A_KERNEL) < _MOST_IN_ALL
         and sum(array.size for array in _arrays_in(arguments)) <= _LARGEST_CALL
     )
 

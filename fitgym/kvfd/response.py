@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from fitgym.common.arrays import Floats
+from fitgym.common.interpreting import interpreting
 from fitgym.kvfd import hereditary
 from fitgym.kvfd.hereditary import Contact
 
@@ -85,6 +86,7 @@ class DepthResponse:
         states = hereditary.exact_load_states(self._steps, depth, laws[0])
         return states.T, partial(self._released, laws, depth, states)
 
+    @interpreting(is_small_job=False)  # A fit asks for thousands of materials.
     def _released(self, laws: Floats, depth: Floats, states: Floats, spectra: Floats) -> Floats:
         if self.unloading.kind == "reloading":
             return self(spectra, laws, np.tile(depth, (len(spectra), 1))).force

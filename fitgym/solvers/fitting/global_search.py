@@ -16,6 +16,7 @@ _CLEAR_LEAD = 3.0  # The runner-up's sum of squares over the best.
 _HALVING_ROUNDS = ((5, 0.5), (5, 0.5), (20, 1.0))  # Steps, and the share of the searches that then go on.
 _KEPT_PARAMETERS = 0.6  # The share that a start takes from the best optimum so far.
 _WHITE = 2.0  # Standard deviations of the correlation between neighbouring residuals.
+_WHITE_IF_LONG = 3.5  # There a false alarm costs seconds, and a wrong optimum shows far more clearly.
 _SURVEY_VALUES = 2_000_000  # That are held at once.
 _SURVEYED_SAMPLES = 10_000  # Of a longer curve.
 _WHOLE_SURVEYS = 4  # One round in so many surveys them all, for the sake of a very narrow peak.
@@ -67,6 +68,7 @@ def search_box(
     undecided = np.arange(len(rows))
     floor = problems.exact_ss(rows)
     thinned = problems.thinned(_SURVEYED_SAMPLES)
+    white = _WHITE if thinned is problems else _WHITE_IF_LONG
     for number in range(effort.rounds):
         surveyed = problems if number % _WHOLE_SURVEYS == _WHOLE_SURVEYS - 1 else thinned
         starts = promising(surveyed, rows[undecided], sample(effort.survey_points * count, rng), count)
@@ -89,7 +91,7 @@ def search_box(
         closer = ~agree.all(axis=1) & (others.residual_ss < runner_up.residual_ss[undecided])
         runner_up[undecided[closer]] = others[closer]
         agreeing_starts[undecided] += (agree & fresh[origins] & np.isfinite(sums)).sum(axis=1)
-        is_white = ~leaves_a_shape(problems, rows[undecided], best[undecided], _WHITE)
+        is_white = ~leaves_a_shape(problems, rows[undecided], best[undecided], white)
         stands_alone = runner_up.residual_ss[undecided] > _CLEAR_LEAD * best.residual_ss[undecided]
         needed = np.where(is_white, np.where(stands_alone, effort.if_alone, effort.if_white), effort.otherwise)
         undecided = undecided[agreeing_starts[undecided] < needed]
