@@ -115,7 +115,7 @@ def speed(path: str, *sizes: str) -> None:
     with tempfile.TemporaryDirectory() as scratch, table("study-speed", *titles):
         write_study(Path(scratch), curves, 16)
         run(Path(scratch))
-        for count in map(int, sizes or (100, 1000, 10_000)):
+        for count in map(int, sizes or (100, 1000, 10_000, 100_000)):
             write_study(Path(scratch), curves, count)
             seconds, megabytes = run(Path(scratch))
             ratios = (f"{peer * count / seconds:.1f}" for peer in (mean, median))

@@ -53,7 +53,7 @@ def interpret(kernel: Any, *arguments: Any) -> Any:
     try:
         with np.errstate(all="ignore"):
             return _as_python(kernel)(*arguments)
-    except ArithmeticError, ValueError:
+    except Exception:
         for array, values in zip(arrays, before, strict=True):
             array[...] = values
     finally:
