@@ -37,6 +37,19 @@ class Run:
         (folder / SETTINGS).write_text(json.dumps(settings, indent=2) + "\n", encoding="utf-8")
 
 
+def keeps_every_row(job: str, inputs: Sequence[Path], earlier: Any) -> bool:
+    """Whether a run will give again every row that an `earlier` one, as `published_run` describes it, had fitted."""
+    if not earlier:
+        return False
+    files = {str(file.absolute()) for file in inputs}
+    return not earlier["files"] or (earlier["job"] == job and files >= set(earlier["files"]))
+
+
+def published_run(job: str, fits: "pd.DataFrame") -> dict[str, Any]:
+    fitted = fits["file"][fits["status"] != "failed"].unique()
+    return {"job": job, "files": [str(Path(file).absolute()) for file in fitted]}
+
+
 def table_columns(names: Sequence[str]) -> list[str]:
     """For results with the variables `names`."""
     return ["file", "curve", "row", "column", *names]

@@ -173,6 +173,17 @@ def test_a_changed_model_does_not_replace_results_unasked(fit):
     assert np.allclose(estimates(), TRUTHS / [1, 2], rtol=0.03)
 
 
+def test_rows_of_a_table_that_has_left_its_folder_are_not_dropped_unasked(fit, command):
+    Path("plates").mkdir()
+    for name in "ab":
+        Path(f"plates/{name}.csv").write_text(FORMS["columns"])
+        assert fit("plates", "--plots", "0")[0] == 0
+    Path("plates/a.csv").unlink()
+    assert "holds earlier results" in fit("plates")[1]
+    assert "holds earlier results" in command("fit", "plates", "--out", "out")[1]
+    assert len(estimates()) == 6
+
+
 def test_the_settings_repeat_a_run_from_another_folder(fit, command, monkeypatch):
     Path("curves.csv").write_text(FORMS["columns"])
     fit("curves.csv")

@@ -1,6 +1,7 @@
 """From tables of curves to `fits.csv` and a picture, for a user's `Model`."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ from fitgym.estimation.functions.model import Model
 from fitgym.lab.own_models.loading import OwnModel, restricted
 from fitgym.lab.own_models.reading import Curves, read_curves
 from fitgym.lab.raw.inputs import find_inputs
-from fitgym.lab.results import RESULTS, SETTINGS, Run, printable, saved, write_table
+from fitgym.lab.results import RESULTS, SETTINGS, Run, keeps_every_row, printable, published_run, saved, write_table
 
 PICTURE = "fits.png"
 _LABELS = ("file", "curve", "name")
@@ -41,11 +42,11 @@ def fit_tables(paths: Sequence[Path], own: OwnModel, method: str, plots: int, ru
     if clashes := set(_LABELS) & set(model.prior.names):
         raise ValueError(f"{clashes.pop()!r} names both a parameter and a column of {RESULTS}; rename the parameter")
     files = find_inputs(paths).files
-    about = {"model": own.fingerprint, "method": method, "files": [str(path.absolute()) for path in paths]}
+    job = repr((own, method))
     with output_folder(run.out, "fit") as folder:
         if owned := next(filter(folder.owns, files), None):
             raise ValueError(f"the results would replace the input {owned}; choose another --out")
-        folder.begin([SETTINGS, RESULTS, PICTURE], run.overwrite, about, about.__eq__)
+        folder.begin([SETTINGS, RESULTS, PICTURE], run.overwrite, job, partial(keeps_every_row, job, files))
         rows = []
         panels: list[_Panel] = []
         for file in files:
@@ -63,7 +64,7 @@ def fit_tables(paths: Sequence[Path], own: OwnModel, method: str, plots: int, ru
         if panels:
             saved(_figure(panels, model.x_name), folder.staging / PICTURE)
         run.write_settings(folder.staging)
-        folder.publish(about)
+        folder.publish(published_run(job, table))
     return table
 
 

@@ -20,7 +20,7 @@ from fitgym.lab.raw.journal import Journal
 from fitgym.lab.raw.maps import maps_in
 from fitgym.lab.raw.pictures import choose_pictures, draw_fit
 from fitgym.lab.raw.report import REPORT, Contents, write_report
-from fitgym.lab.results import RESULTS, SETTINGS, UNFINISHED, Run, as_text, write_table
+from fitgym.lab.results import RESULTS, SETTINGS, UNFINISHED, Run, as_text, keeps_every_row, published_run, write_table
 from fitgym.lab.studies.design import Design
 from fitgym.lab.studies.groups import USABLE, Study, compare_groups
 from fitgym.lab.substrate import Floor, floors_under
@@ -46,13 +46,8 @@ class Batch:
 def fit_files(paths: Sequence[Path], settings: FileSettings, reporting: Reporting, run: Run) -> Batch:
     """Fit every curve that the folder does not hold already, and replace its results."""
     inputs = find_inputs(paths)
-    files = {str(file.absolute()) for file in inputs.files}
     job = repr(settings)
-
-    def continues(earlier: Any) -> bool:
-        """Whether every row that was fitted will be there again."""
-        return bool(earlier) and (not earlier["files"] or (earlier["job"] == job and files >= set(earlier["files"])))
-
+    continues = partial(keeps_every_row, job, inputs.files)
     with output_folder(run.out, "fit") as folder, Workers(run.workers, run.scheduler) as workers:
         folder.begin([RESULTS, UNFINISHED, REPORT, SETTINGS], run.overwrite, [job, run.version], continues)
         parts = [part for file in inputs.files for part in parts_of(file, settings.hints)]
@@ -72,8 +67,7 @@ def fit_files(paths: Sequence[Path], settings: FileSettings, reporting: Reportin
         contents.pictures = _draw_fits(folder, fits, settings, reporting.plots, workers)
         write_report(folder.staging / REPORT, contents)
         run.write_settings(folder.staging)
-        fitted = fits["file"][fits["status"] != "failed"].unique()
-        folder.publish({"job": job, "files": [str(Path(file).absolute()) for file in fitted]})
+        folder.publish(published_run(job, fits))
     return Batch(fits, study, inputs.passed_over)
 
 
