@@ -15,6 +15,8 @@ Bools = NDArray[np.bool_]
 
 def as_floats(name: str, values: ArrayLike) -> Floats:
     """`values` as a float64 array, with masked entries as NaN."""
+    if type(values) is np.ndarray and values.dtype == np.float64:  # The checks would show in the time of one fit.
+        return values
     try:
         if np.iscomplexobj(values):
             raise TypeError("they are complex")

@@ -48,6 +48,13 @@ def unpacked(rows: Any, material: Material) -> dict[str, Any]:
     return variables_of(rows, number_names(material), partial(describe, modulus_name=material.prior.names[0]))
 
 
+def unpacked_row(row: Floats, material: Material) -> dict[str, Any]:
+    """The same for one row, as plain numbers and texts."""
+    *numbers, flags = row.tolist()
+    texts = describe(int(flags), material.prior.names[0])
+    return dict(zip((*number_names(material), *TEXTS), (*numbers, *texts), strict=True))
+
+
 def variables_of(rows: Any, names: Sequence[str], describe_flags: Describe) -> dict[str, Any]:
     """From rows that hold the numbers with those `names`, and then the flags that stand for the `TEXTS`."""
     variables = {name: rows[..., index] for index, name in enumerate(names)}

@@ -62,14 +62,13 @@ class Fitting:
         curve, probe = self.with_probe(curve)
         return fit_curve(curve, on_layer(probe, thickness), self.options)
 
-    def row(self, recording: Recording, index: int, floor: substrate.Floor | None = None) -> Row:
-        """With the curve's place in any map. `floor` is what the map's first rows have shown of its substrate."""
-        return self.row_and_result(recording, index, floor)[0]
-
     def row_and_result(
         self, recording: Recording, index: int, floor: substrate.Floor | None
     ) -> tuple[Row, CurveResult | None]:
-        """With the fit behind the row, unless that failed or was on a `floor`."""
+        """The row, with the curve's place in any map, and the fit behind it unless that failed or was on a `floor`.
+
+        `floor` is what the map's first rows have shown of its substrate.
+        """
         row: Row = {}
         try:
             if place := recording.place(index):

@@ -20,11 +20,6 @@ _TIFFS = tuple(sorted({name for material in MATERIALS.values() for name in numbe
 PICTURE = "images.png"
 
 
-def image_files(numbers: Iterable[str]) -> tuple[str, ...]:
-    """What `write_images` writes for a result with those variables, such as a `Model`'s `number_names`."""
-    return (*(f"{stem}.tif" for stem in _stems([*numbers, "status"]).values()), PICTURE, "fits.nc")
-
-
 def _stems(names: Iterable[str]) -> dict[str, str]:
     """Where names differ only in case, as `D` and `d` do, many file systems need the later one numbered."""
     stems = {}
@@ -35,14 +30,10 @@ def _stems(names: Iterable[str]) -> dict[str, str]:
     return stems
 
 
-IMAGE_FILES = image_files(_TIFFS)
-"""Those of every material."""
-
-
 def write_images(
     folder: Path, result: xr.Dataset, pixel_size: tuple[float, float] | None, background: ArrayLike | None = None
 ) -> None:
-    """The `image_files` of whatever the result holds.
+    """`fits.nc`, a TIFF for each number and for the status, and the `PICTURE`.
 
     Args:
         folder: Exists already.

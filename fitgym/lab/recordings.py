@@ -103,7 +103,8 @@ def _rows(recording: Recording, fitting: Fitting, floors: Sequence[Floor | None]
     rows = []
     with progress_bar("Fitting curves", len(recording), delay=2.0) as advance:
         for index, floor in enumerate(floors):
-            rows.append(fitting.row(recording, index, floor))
+            row, _ = fitting.row_and_result(recording, index, floor)
+            rows.append(row)
             advance(1)
     return rows
 

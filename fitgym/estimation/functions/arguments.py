@@ -16,7 +16,6 @@ from fitgym.solvers.fitting.function_model import UNBOUNDED, as_prior, limits
 from fitgym.solvers.fitting.global_search import Sampler, across_box
 from fitgym.solvers.fitting.problems import CurveProblems
 
-_FLOAT64 = np.dtype(np.float64)
 _METHODS = (None, "lm", "trf", "dogbox")
 _DIFFERENCE_SCHEMES = (None, "2-point", "3-point", "cs")
 _TUNING = ("epsfcn", "factor", "diag", "x_scale", "diff_step", "tr_solver", "tr_options", "jac_sparsity", "verbose")
@@ -32,12 +31,8 @@ class Samples:
     """In a batch, the samples that are left out. `y` is zero there."""
 
 
-def _floats(name: str, values: Any) -> Floats:
-    """As `as_floats`. Its checks would take a tenth of the time of a single fit, so the usual case skips them."""
-    return values if type(values) is np.ndarray and values.dtype is _FLOAT64 else as_floats(name, values)
-
-
 def _finite(name: str, values: Floats) -> Floats:
+    """One product clears the usual case. `finite_floats` then names the cause, or clears values that only overflow."""
     return values if math.isfinite(np.vdot(values, values)) else finite_floats(name, values)
 
 
@@ -48,11 +43,11 @@ def given_samples(
         raise ValueError("`nan_policy='propagate'` is not supported by this function.")
     if nan_policy not in (None, "raise", "omit"):
         raise ValueError("nan_policy must be one of {None, 'raise', 'omit'}")
-    x = _floats("xdata", xdata) if isinstance(xdata, list | tuple | np.ndarray) else xdata
-    y = _floats("ydata", ydata)
+    x = as_floats("xdata", xdata) if isinstance(xdata, list | tuple | np.ndarray) else xdata
+    y = as_floats("ydata", ydata)
     if y.size == 0:
         raise ValueError(f"ydata must have shape (..., samples) and not be empty, got {y.shape}")
-    samples = Samples(x, y, None if sigma is None else _floats("sigma", sigma))
+    samples = Samples(x, y, None if sigma is None else as_floats("sigma", sigma))
     if check_finite or (check_finite is None and nan_policy is None):
         if isinstance(x, np.ndarray):
             _finite("xdata", x)
@@ -129,7 +124,7 @@ class Box:
 
 def given_box(f: Function, bounds: Any, p0: ArrayLike | None, shape: tuple[int, ...]) -> Box:
     """For a batch of curves of `shape`."""
-    start = None if p0 is None else _finite("p0", np.array(_floats("p0", p0), ndmin=1, copy=None, order="C"))
+    start = None if p0 is None else _finite("p0", np.array(as_floats("p0", p0), ndmin=1, copy=None, order="C"))
     sample: Sampler | None = None
     if isinstance(bounds, Prior | dict):
         prior = as_prior(f, bounds)
@@ -184,7 +179,7 @@ def given_jacobians(jac: Function, x: Any, samples: int) -> Callable[[Floats], F
     def jacobians(params: Floats) -> Floats:
         derivatives = np.empty((*params.shape, samples))
         for columns, values in zip(derivatives, params, strict=True):
-            returned = _floats("what jac returns", jac(x, *values))
+            returned = as_floats("what jac returns", jac(x, *values))
             if returned.shape != columns.shape[::-1] and not (len(values) == 1 and returned.shape == (samples,)):
                 raise ValueError(f"jac must return shape {columns.shape[::-1]}, but gave {returned.shape}")
             columns[:] = returned.T

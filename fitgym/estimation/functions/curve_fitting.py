@@ -109,8 +109,7 @@ def curve_fit(
     if isinstance(absolute_sigma, tuple | list | dict) or hasattr(absolute_sigma, "low"):
         raise ValueError("the sixth argument is absolute_sigma, as in SciPy; pass bounds by name")
     check_choice("search", search, ("auto", "global", "local"))
-    if max_steps != _MOST_STEPS:
-        check_count("max_steps", max_steps)
+    check_count("max_steps", max_steps)
     samples = arguments.given_samples(xdata, ydata, sigma, check_finite, nan_policy)
     shape = samples.y.shape[:-1]
     box = arguments.given_box(f, bounds, p0, shape)

@@ -213,8 +213,7 @@ class ModelEstimator:
     ) -> tuple[dict[ModelFinding, Bools], Bools]:
         """What makes a fit poor, and which parameters (N, k) would fit clearly better beyond their bounds."""
         rows = np.arange(len(best.params))
-        residuals = self._residuals(problems, rows, best)
-        freedom = max(residuals.samples - residuals.fitted, 1)
+        freedom = max(int(self._used.sum()) - len(self._model.prior), 1)
         matters = best.residual_ss > _ROUNDING**2 * squared_norm(problems.data * problems.weights)
         wrong_shape = self._are_smooth(problems.residuals(best.params, rows))
         wrong_shape |= best.residual_ss > 2 * problems.total_ss(rows)

@@ -8,7 +8,7 @@ import numpy as np
 from fitgym import kvfd
 from fitgym.common.arrays import Floats, check_between, check_choice
 from fitgym.common.threads import one_blas_thread
-from fitgym.estimation.dataset import ENDS, TEXTS, number_names
+from fitgym.estimation.dataset import ENDS, TEXTS, number_names, unpacked_row
 from fitgym.estimation.estimate import summarise
 from fitgym.estimation.prepared import Estimator, check_method
 from fitgym.estimation.raw.analysis import Analysis, analyse
@@ -18,7 +18,7 @@ from fitgym.estimation.raw.joint import Fit, best_fit, refit
 from fitgym.estimation.raw.linearised import expand, explore
 from fitgym.estimation.raw.measurement import time_scale_of
 from fitgym.estimation.raw.preparation import Window, prepare
-from fitgym.estimation.status import MEASURED_MODEL_ERROR, NOMINAL_MODEL_ERROR, describe
+from fitgym.estimation.status import MEASURED_MODEL_ERROR, NOMINAL_MODEL_ERROR
 from fitgym.kvfd.materials import FractionalZener, PowerLaw, material_named
 
 TEXT_NAMES = (*TEXTS, "test", "modulus_kind", "better_model")
@@ -101,9 +101,7 @@ def _fit_curve(curve: Curve, probe: kvfd.Probe, options: CurveOptions) -> CurveR
     if exact is not None and not analysis.contradicts_the_test:  # It is a prepared curve, and gets the same answer.
         test, response = exact
         values = Estimator(test, material, options.method, t_ref, lends_networks=True)(response[None])[0]
-    *numbers, flags = values.tolist()
-    texts = describe(int(flags), material.prior.names[0])
-    row = dict(zip((*number_names(material), *TEXTS), (*numbers, *texts), strict=True))
+    row = unpacked_row(values, material)
     notes = [row["message"], *curve.notes]
     if t_ref > _FURTHEST_REFERENCE * material.time_scale:
         notes.append("t_ref is long after this test's end, so E_ref rests on the model")

@@ -15,7 +15,6 @@ Function = Callable[..., Any]
 _CHECKED_POINTS = 3
 _SAME_VALUES = 1e-12  # Of a curve's size.
 _DOUBLE_PRECISION = float(np.finfo(np.float64).eps)
-_NO_CURVE = np.empty(0)
 _DOMAIN_ERRORS = (ArithmeticError, ValueError)  # What math.log and its kin raise, where NumPy gives NaN.
 
 
@@ -63,7 +62,7 @@ class Batched:
         self._samples = samples
         self._lock = threading.RLock()
         self._last_error: Exception | None = None
-        self._last_call: tuple[list[float], Floats] = ([], _NO_CURVE)
+        self._last_call: tuple[list[float], Floats] = ([], np.empty(0))
         self._trace: Trace | None = None
         self.program: Program | None = None
         self.precision = _DOUBLE_PRECISION
@@ -139,9 +138,8 @@ class Batched:
         with self._lock, np.errstate(all="ignore"):
             last_values, last_curve = self._last_call
             for curve, values in zip(curves, params.tolist(), strict=True):
-                curve[:] = (
-                    last_curve if values == last_values else self._single(values)
-                )  # The function may refill one array.
+                # A copy, since the function may refill one array.
+                curve[:] = last_curve if values == last_values else self._single(values)
                 last_values = values
                 last_curve = curve
             self._last_call = (last_values, last_curve.copy())
@@ -156,7 +154,7 @@ class Batched:
             return np.nan
         except Exception as error:
             raise ValueError(f"the function raises {error!r} at {params}") from error
-        if type(returned) is np.ndarray and returned.dtype is _NO_CURVE.dtype and returned.shape == (self._samples,):
+        if type(returned) is np.ndarray and returned.dtype == np.float64 and returned.shape == (self._samples,):
             return returned
         curve = np.asarray(returned)
         if curve.dtype.kind not in "fiub":

@@ -38,9 +38,8 @@ class _Effort(NamedTuple):
 
 
 _THRIFTY = _Effort(starts=1, survey_points=12, rounds=14, if_alone=1, if_white=4, otherwise=8)
-_THOROUGH = _Effort(
-    starts=3, survey_points=64, rounds=12, if_alone=2, if_white=4, otherwise=8
-)  # A compiled function is not called at all.
+# A compiled function is not called at all.
+_THOROUGH = _Effort(starts=3, survey_points=64, rounds=12, if_alone=2, if_white=4, otherwise=8)
 
 
 def across_box(low: Floats, high: Floats, count: int, rng: np.random.Generator) -> Floats:
